@@ -1,0 +1,99 @@
+"""What every abstaining estimator shares."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from ._labels import label_table
+from ._scorer import objective_of
+
+
+class BaseAbstainer(ClassifierMixin, BaseEstimator):
+    """A classifier whose decisions are 0..K-1 for a class and K for an abstention."""
+
+    classes_: np.ndarray
+    abstain_label_: Any
+    gamma: float
+
+    def _decide(self, X: Any) -> np.ndarray:
+        """Return the (n_rows,) decisions."""
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict a class for each row, or abstain.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to decide on.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            A label from ``classes_``, or ``abstain_label_``.
+        """
+        decisions = self._decide(X)
+        return label_table(self.classes_, self.abstain_label_)[decisions]
+
+    def predict_abstention(self, X: Any) -> np.ndarray:
+        """Tell which rows `predict` abstains on.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to decide on.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples,)
+            True for an abstention.
+        """
+        return self._decide(X) == len(self.classes_)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the objective at this estimator's own ``gamma``.
+
+        A larger gamma scores higher by itself, so a search over gamma must pass
+        ``scoring=abstention_objective(gamma=...)`` instead.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to decide on.
+        y : array-like of shape (n_samples,)
+            True labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        float
+            The mean of 1 for a right answer, 0 for a wrong one and gamma for an
+            abstention.
+        """
+        decisions = self._decide(X)
+        return objective_of(decisions, y, self.classes_, self.gamma, sample_weight)
+
+    @contextmanager
+    def _all_or_nothing(self, *, keep_fitted: bool = False) -> Iterator[None]:
+        """Restore the attributes if the block fails or is interrupted.
+
+        The block must replace fitted arrays, never write into them.
+        """
+        before = vars(self).copy()
+        try:
+            for name in before:
+                if name.endswith("_") and not keep_fitted:
+                    delattr(self, name)
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+
+def answer_or_abstain(proba: np.ndarray, abstain: np.ndarray) -> np.ndarray:
+    """Return the decisions that pick the likeliest class, except where masked."""
+    return np.where(abstain, proba.shape[1], proba.argmax(axis=1))

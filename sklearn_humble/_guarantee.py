@@ -1,0 +1,104 @@
+"""A threshold whose selective risk is certified, by Learn-then-Test.
+
+Each candidate threshold is a null hypothesis, "its risk is above max_risk". The
+candidates, their order and their shares of delta depend only on the number of rows
+and on a few pilot rows, which take no part in the tests. The manual has the proof.
+"""
+
+import warnings
+
+import numpy as np
+from scipy.special import bdtr, betaincinv, gammainccinv
+
+# Each candidate admits this many times the rows of the one before it.
+_GROWTH = 1.002
+# Testing starts afresh whenever the rows have grown fourfold, so that bad luck in
+# the first few hundred rows does not waste a large sample.
+_RESTART_EVERY = round(np.log(4) / np.log(_GROWTH))
+
+
+def certified_threshold(
+    correct: np.ndarray, confidence: np.ndarray, max_risk: float, delta: float, floor: float
+) -> float:
+    """Return the laxest certified threshold, down to `floor`; or warn and return inf."""
+    threshold = _learn_then_test(correct, confidence, max_risk, delta, floor)
+    if threshold == np.inf:
+        warnings.warn(
+            f"No threshold can be certified for max_risk={max_risk} at delta={delta} "
+            f"on {len(correct)} calibration rows, so every row is abstained on. "
+            f"{_risk_within_reach(correct, confidence, max_risk, delta, floor)} "
+            f"{_rows_needed(correct, confidence, max_risk, delta)}",
+            stacklevel=2,
+        )
+    return threshold
+
+
+def _learn_then_test(
+    correct: np.ndarray, confidence: np.ndarray, max_risk: float, delta: float, floor: float
+) -> float:
+    candidates, tested = _candidates(confidence, max_risk, delta, floor)
+    answered = _count_at_least(confidence[tested], candidates)
+    errors = _count_at_least(confidence[tested & ~correct], candidates)
+    p_values = bdtr(errors, answered, max_risk)
+
+    shares = np.zeros(len(candidates))
+    shares[::_RESTART_EVERY] = 1
+    shares *= delta / shares.sum()
+    certified, level = np.inf, 0.0
+    for candidate, p_value, share in zip(candidates, p_values, shares, strict=True):
+        level += share
+        if p_value < level:  # A test that passes hands its level on to the next.
+            certified = float(candidate)
+        else:
+            level = 0.0
+    return certified
+
+
+def _candidates(
+    confidence: np.ndarray, max_risk: float, delta: float, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the thresholds from strict to lax, and the mask of rows to test them on."""
+    n_rows = len(confidence)
+    # The number of rows among which one error would still pass, and between two and
+    # three, by the Poisson limit of the binomial. An earlier start fails on bad luck.
+    fewest, ample = gammainccinv(1 + np.array([1, 2.5]), delta) / max_risk
+    start = np.clip(n_rows / 3, fewest, ample)
+    # Scattered, so that a sorted file does no harm, and the same on every run.
+    pilot = np.random.RandomState(0).permutation(n_rows) < max(25, n_rows // 20)
+    n_tested = n_rows - pilot.sum()
+    if n_tested <= start:
+        return np.array([floor]), np.ones(n_rows, dtype=bool)
+    coverages = np.exp(np.arange(np.log(start / n_tested), 0, np.log(_GROWTH)))
+    thresholds = np.quantile(confidence[pilot], 1 - coverages, method="weibull")
+    return np.append(thresholds[thresholds > floor], floor), ~pilot
+
+
+def _count_at_least(values: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    return len(values) - np.searchsorted(np.sort(values), thresholds)
+
+
+def _risk_within_reach(
+    correct: np.ndarray, confidence: np.ndarray, max_risk: float, delta: float, floor: float
+) -> str:
+    for risk in sorted({float(f"{r:.2g}") for r in np.geomspace(max_risk, 0.99, 60)}):
+        if _learn_then_test(correct, confidence, risk, delta, floor) < np.inf:
+            return f"These rows can certify max_risk={risk}."
+    return "These rows can certify no risk below 1."
+
+
+def _rows_needed(
+    correct: np.ndarray, confidence: np.ndarray, max_risk: float, delta: float
+) -> str:
+    fewest = int(np.ceil(np.log(delta) / np.log1p(-max_risk)))
+    need = f"The target needs at least {fewest} answered rows without an error"
+    thresholds = np.quantile(confidence, np.linspace(0, 0.9, 10))
+    answered = _count_at_least(confidence, thresholds)
+    # Rows without an error do not show a risk of zero, so a little is assumed.
+    errors = _count_at_least(confidence[~correct], thresholds)
+    errors = np.maximum(errors, np.minimum(0.5, answered * max_risk / 4))
+    for factor in np.geomspace(1.25, 1e4, 60):
+        bound = betaincinv(factor * errors + 1, factor * (answered - errors), 1 - delta)
+        if (bound <= max_risk).any():
+            rows = float(f"{factor * len(correct):.2g}")
+            return f"{need}, and about {rows:.0f} rows at the error rates seen."
+    return f"{need}; at the error rates seen it needs a better model, not more rows."

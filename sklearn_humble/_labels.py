@@ -1,0 +1,138 @@
+"""Class encoding and the abstain marker."""
+
+import warnings
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import column_or_1d
+
+from ._validation import is_missing
+
+
+def as_column(y: Any, name: str) -> np.ndarray:
+    """Return one value per row, by position, with no value changed in type."""
+    if y is None:
+        raise ValueError(
+            f"This call requires {name} to be passed, but the target {name} is None."
+        )
+    # NumPy would turn the list [1, "a"] into two strings.
+    y = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    if len(y) == 0:
+        raise ValueError(f"{name} is empty.")
+    return y.astype(object) if y.dtype.kind == "T" else y
+
+
+def check_labels(y: Any, name: str = "y") -> np.ndarray:
+    """Return (n_rows,) labels: all strings, or all booleans, or all whole numbers."""
+    y = as_column(y, name)
+    if y.dtype == object:
+        types = set(map(type, y))
+        if all(issubclass(kind, str) for kind in types):
+            return y
+        if (missing := is_missing(y)).any():
+            raise ValueError(f"{name} has a missing label: {y[missing][0]!r}.")
+        if not all(issubclass(kind, Real | np.bool_) for kind in types):
+            raise ValueError(
+                f"Unknown label type: {name} must hold only strings or only numbers, "
+                f"got {sorted(kind.__name__ for kind in types)}."
+            )
+        y = np.array(y.tolist())
+    if y.dtype.kind not in "biufU":
+        raise ValueError(
+            f"Unknown label type: {name} must hold strings or numbers, got {y.dtype}."
+        )
+    if y.dtype.kind == "u" and y.max() > np.iinfo(np.int64).max:
+        raise ValueError(f"The labels in {name} must fit in int64, got {y.max()}.")
+    if y.dtype.kind == "f":
+        if not np.isfinite(y).all():
+            raise ValueError(
+                f"{name} has a missing or infinite label: {y[~np.isfinite(y)][0]}. "
+                "NaN and infinity are not classes."
+            )
+        if (fractional := y != np.round(y)).any():
+            raise ValueError(
+                f"Unknown label type: {name} is continuous, with values such as "
+                f"{y[fractional][0]}. A classifier needs discrete classes."
+            )
+    return y
+
+
+def is_text(labels: np.ndarray) -> bool:
+    """Tell strings from numbers, in labels that passed `check_labels`."""
+    return labels.dtype.kind in "OU"
+
+
+def positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return each label's index in `classes`, or ``len(classes)`` if it is not there."""
+    index = {label: k for k, label in enumerate(classes.tolist())}
+    return np.array([index.get(v, len(classes)) for v in labels.tolist()], dtype=np.intp)
+
+
+def encode(y: np.ndarray, classes: np.ndarray, *, strict: bool = False) -> np.ndarray:
+    """Return `positions` of true labels; with `strict`, refuse unknown ones."""
+    check_same_type(y, classes, "y", "the classes")
+    codes = positions(y, classes)
+    if strict and (unknown := codes == len(classes)).any():
+        raise ValueError(
+            f"y has the labels {np.unique(y[unknown]).tolist()}, which are not among "
+            f"the classes {classes.tolist()}."
+        )
+    return codes
+
+
+def check_same_type(a: np.ndarray, b: np.ndarray, a_name: str, b_name: str) -> None:
+    """Refuse to compare strings with numbers: every answer would count as wrong."""
+    if is_text(a) != is_text(b):
+        raise ValueError(
+            f"Strings cannot be compared with numbers: got {a[:1].tolist()[0]!r} in "
+            f"{a_name} and {b[:1].tolist()[0]!r} in {b_name}."
+        )
+
+
+def is_auto(value: Any) -> bool:
+    """Tell whether a parameter of any type is the string ``"auto"``."""
+    return isinstance(value, str) and value == "auto"
+
+
+def usual_marker(labels: np.ndarray) -> Any:
+    """Return the marker that ``"auto"`` means for labels of this type."""
+    return "abstain" if is_text(labels) else -1
+
+
+def choose_marker(abstain_label: Any, classes: np.ndarray) -> Any:
+    """Resolve ``"auto"`` to a marker that is not a class.
+
+    An explicit marker is only checked in `label_table`, when it is used: ensembles
+    re-encode y as 0..K-1 before `fit`, and never call `predict` if they vote softly.
+    """
+    if not is_auto(abstain_label):
+        return abstain_label
+    marker = usual = usual_marker(classes)
+    taken = set(classes.tolist())
+    while marker in taken:
+        marker = marker + "_" if is_text(classes) else marker - 1
+    if marker != usual:
+        warnings.warn(
+            f"{usual!r} is a class, so abstentions are marked {marker!r}. Pass "
+            f"abstain_label={marker!r} to the metrics, and here to silence this.",
+            stacklevel=2,
+        )
+    return marker
+
+
+def label_table(classes: np.ndarray, marker: Any) -> np.ndarray:
+    """Return the K classes and then the marker, in a dtype that holds them all."""
+    if is_text(classes):
+        kind, fits = "a string", isinstance(marker, str)
+    else:
+        kind, fits = "a finite number", isinstance(marker, Real) and abs(marker) < np.inf
+    if not fits:
+        raise ValueError(f"abstain_label must be {kind} like the classes, got {marker!r}.")
+    if marker in classes.tolist():
+        raise ValueError(f"abstain_label={marker!r} is also a class. Choose another.")
+    if classes.dtype.kind in "bu":
+        classes = classes.astype(np.int64)
+    return np.append(classes, marker)

@@ -1,0 +1,5 @@
+"""The numerics of the humble network, in NumPy and SciPy alone.
+
+Shapes: M networks, B rows in a batch, K classes. Networks are stacked on the first
+axis of every array.
+"""

@@ -1,0 +1,98 @@
+"""The objective as a scorer. Saved searches name this module and its class."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from ._labels import check_labels, encode, positions
+from ._validation import check_number
+from .metrics import abstention_score
+
+
+def objective_of(
+    decisions: np.ndarray, y: Any, classes: np.ndarray, gamma: float, sample_weight: Any
+) -> float:
+    """Return the objective of decisions that are class indices, or K to abstain."""
+    codes = encode(check_labels(y), classes)
+    # A label that the model never saw is no abstention, and matches no answer.
+    codes[codes == len(classes)] = -1
+    return abstention_score(
+        codes,
+        decisions,
+        gamma=gamma,
+        abstain_label=len(classes),
+        sample_weight=sample_weight,
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class _AbstentionObjective:
+    """Score an abstaining classifier at one fixed gamma.
+
+    Pass it as ``scoring=abstention_objective(gamma=0.8)``; bare, it scores at 0.7.
+    Any prediction outside ``classes_`` is an abstention, so it sees through pipelines
+    and searches. It takes ``sample_weight`` with metadata routing on or off.
+
+    Parameters
+    ----------
+    gamma : float in [0, 1], default=0.7
+        What an abstention is worth to you. It stays the same for every candidate of
+        a search, whatever gamma the candidate is trained with.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sklearn_humble import HumbleMLPClassifier, abstention_objective
+    >>> search = GridSearchCV(
+    ...     HumbleMLPClassifier(max_iter=20, random_state=0),
+    ...     {"gamma": [0.5, 0.7, 0.9]},
+    ...     scoring=abstention_objective(gamma=0.8),
+    ...     cv=3,
+    ... ).fit(*load_wine(return_X_y=True))
+    >>> print(search.best_score_ > 0.9)
+    True
+    """
+
+    gamma: float = 0.7
+
+    def __call__(
+        self,
+        estimator: Any = None,
+        X: Any = None,
+        y_true: Any = None,
+        sample_weight: Any = None,
+        *,
+        gamma: float | None = None,
+    ) -> Any:
+        gamma = self.gamma if gamma is None else gamma
+        check_number(gamma, "gamma", "[0, 1]")
+        if estimator is None:
+            return _AbstentionObjective(float(gamma))
+        if not hasattr(estimator, "predict"):
+            raise TypeError(
+                "Call abstention_objective(gamma=...) or abstention_objective("
+                f"estimator, X, y); got {estimator!r} in the place of an estimator."
+            )
+        predictions = np.asarray(estimator.predict(X))
+        classes = np.asarray(estimator.classes_)
+        decisions = positions(predictions, classes)
+        return objective_of(decisions, y_true, classes, gamma, sample_weight)
+
+    def __repr__(self) -> str:
+        return f"abstention_objective(gamma={self.gamma})"
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Ask for ``sample_weight`` when metadata routing is on."""
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        # With routing off, searches ask this by name before they pass weights on.
+        return True
+
+
+abstention_objective = _AbstentionObjective()

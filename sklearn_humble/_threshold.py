@@ -1,0 +1,219 @@
+"""Abstain below a threshold on any classifier's confidence."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from ._base import answer_or_abstain
+from ._confidence import Confidence, check_confidence, confidences, just_above_flat
+from ._folds import make_splits, out_of_fold_proba, split_data
+from ._guarantee import certified_threshold
+from ._rules import best_objective_threshold, coverage_threshold
+from ._validation import check_number
+from ._wrapper import BaseWrapper, probabilities
+
+
+class ThresholdAbstainer(BaseWrapper):
+    """Make any classifier abstain when its confidence is below a threshold.
+
+    Give at most one of `threshold`, `coverage` and `max_risk`. With none, the
+    threshold is the best one for the objective at `gamma`, by an exact search over
+    out-of-fold confidences. Only the wrapped ``predict_proba`` is read: abstentions
+    of the wrapped estimator are ignored.
+
+    Parameters
+    ----------
+    estimator : classifier with ``predict_proba``
+        A classifier or pipeline. A :class:`~sklearn.frozen.FrozenEstimator` is not
+        refitted, and all rows given to `fit`, which must be new to it, go to choosing
+        the threshold.
+    gamma : float in [0, 1], default=0.7
+        What an abstention is worth, in the search and in `score`.
+    threshold : float, default=None
+        A fixed threshold. A row is answered at or above it.
+    coverage : float in (0, 1], default=None
+        A budget: the share of rows to answer. If tied confidences make it
+        unreachable, more rows are answered and a warning says how many.
+    max_risk : float in (0, 1), default=None
+        A guarantee: with probability ``1 - delta``, the error rate among answered
+        rows is at most this. The first split of `cv` gives the training and the
+        calibration rows, and there is no refit. If nothing can be certified, it warns
+        and abstains on every row. See :doc:`/guarantee`.
+    delta : float in (0, 1), default=0.1
+        The chance that the guarantee fails.
+    confidence : {"max_proba", "entropy", "margin"} or callable, default="max_proba"
+        The top probability; one minus the entropy over ``log(n_classes)``; the gap
+        between the top two; or a function from the probabilities, of shape
+        (n_samples, n_classes), to one number per row, where higher is safer.
+    cv : int, cross-validation splitter or iterable of splits, default=5
+        A number means shuffled, stratified folds that keep `groups` whole. With
+        `max_risk` they are not stratified, so that the rows stay independent.
+    n_jobs : int, default=None
+        The number of folds to fit in parallel.
+    abstain_label : str or number, default="auto"
+        What `predict` returns for an abstention: by default -1 for numeric labels and
+        ``"abstain"`` for strings.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the folds. The wrapped estimator keeps its own seed.
+
+    Attributes
+    ----------
+    threshold_ : float
+        The threshold in use; ``inf`` abstains on every row and ``-inf`` on none.
+    estimator_ : classifier
+        The fitted estimator.
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    abstain_label_ : str or number
+        The marker in use.
+    n_features_in_ : int
+        As on `estimator_`, if it has it.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        As on `estimator_`, if it has it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sklearn_humble import ThresholdAbstainer
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = ThresholdAbstainer(GaussianNB(), coverage=0.8, random_state=0).fit(X, y)
+    >>> model.predict([[5.0, 3.4, 1.5, 0.2], [6.0, 2.9, 4.9, 1.6]])
+    array([ 0, -1])
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        gamma: float = 0.7,
+        threshold: float | None = None,
+        coverage: float | None = None,
+        max_risk: float | None = None,
+        delta: float = 0.1,
+        confidence: str | Confidence = "max_proba",
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        abstain_label: Any = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.gamma = gamma
+        self.threshold = threshold
+        self.coverage = coverage
+        self.max_risk = max_risk
+        self.delta = delta
+        self.confidence = confidence
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.abstain_label = abstain_label
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        **fit_params: Any,
+    ) -> "ThresholdAbstainer":
+        """Fit the estimator and choose the threshold.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Rows in any form that the wrapped estimator takes.
+        y : array-like of shape (n_samples,)
+            Class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the objective or the coverage, and for the estimator (of a
+            pipeline, its last step). Refused with `max_risk`.
+        groups : array-like of shape (n_samples,), default=None
+            Group labels for `cv`. Refused with `max_risk`.
+        **fit_params : dict
+            Passed on to the estimator's ``fit``.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        self._check_options(sample_weight, groups)
+        X, y, weight = self._check_fit_input(X, y, sample_weight)
+        params = self._inner_params(fit_params, sample_weight, groups)
+        with self._all_or_nothing():
+            if self.threshold is None:
+                rows, proba = self._fit_with_held_out_rows(X, y, groups, params)
+                self.threshold_ = self._choose_threshold(proba, y[rows], weight[rows])
+            else:
+                self._fit_estimator(X, y, params)
+                self.threshold_ = float(self.threshold)
+        return self
+
+    def _decide(self, X: Any) -> np.ndarray:
+        proba = self.predict_proba(X)
+        unsure = confidences(self.confidence, proba) < self.threshold_
+        return answer_or_abstain(proba, unsure)
+
+    def _check_options(self, sample_weight: Any, groups: Any) -> None:
+        check_number(self.gamma, "gamma", "[0, 1]")
+        check_number(self.delta, "delta", "(0, 1)")
+        check_confidence(self.confidence)
+        rules = {"threshold": "[-inf, inf]", "coverage": "(0, 1]", "max_risk": "(0, 1)"}
+        given = {n: getattr(self, n) for n in rules if getattr(self, n) is not None}
+        if len(given) > 1:
+            raise ValueError(
+                f"Give at most one of threshold, coverage and max_risk, got {given}."
+            )
+        for name, value in given.items():
+            check_number(value, name, rules[name])
+        for name, value in {"sample_weight": sample_weight, "groups": groups}.items():
+            if self.max_risk is not None and value is not None:
+                raise ValueError(
+                    f"{name} cannot be used with max_risk={self.max_risk}: the test "
+                    "behind the guarantee counts independent rows of equal weight."
+                )
+
+    def _fit_with_held_out_rows(
+        self, X: Any, y: np.ndarray, groups: Any, params: dict[str, Any]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Fit `estimator_`; return row numbers and their held-out probabilities."""
+        if isinstance(self.estimator, FrozenEstimator):
+            self._fit_estimator(X, y, params)
+            return np.arange(len(y)), probabilities(self.estimator_, X)
+        certify = self.max_risk is not None
+        splits = make_splits(
+            self.cv, X, y, groups, stratify=not certify, random_state=self.random_state
+        )
+        if certify:
+            *training, X_test = split_data(self.estimator, X, y, params, splits[0])
+            self._fit_estimator(*training)
+            return splits[0][1], probabilities(self.estimator_, X_test)
+        self._fit_estimator(X, y, params)
+        proba = out_of_fold_proba(
+            self.estimator, X, y, params, splits, self.classes_, self.n_jobs
+        )
+        return np.concatenate([test for _, test in splits]), proba
+
+    def _choose_threshold(
+        self, proba: np.ndarray, y: np.ndarray, weight: np.ndarray
+    ) -> float:
+        correct = self.classes_[proba.argmax(axis=1)] == y
+        confidence = confidences(self.confidence, proba)
+        if self.coverage is not None:
+            return coverage_threshold(confidence, weight, self.coverage)
+        # Even if every row seen is worth answering, a new row with flat probabilities,
+        # as from a NoveltyAbstainer, is a blind guess.
+        n_classes = len(self.classes_)
+        floor = just_above_flat(self.confidence, n_classes)
+        if self.max_risk is not None:
+            return certified_threshold(
+                correct, confidence, self.max_risk, self.delta, floor
+            )
+        best = best_objective_threshold(correct, confidence, weight, self.gamma)
+        if self.gamma <= 1 / n_classes:  # A blind guess earns at least gamma.
+            return best
+        return max(best, min(floor, float(confidence.min())))

@@ -1,0 +1,128 @@
+"""The display of the objective against gamma."""
+
+from typing import Any
+
+import numpy as np
+
+from .._validation import as_floats
+from ..metrics import risk_coverage_curve
+from ._shared import draw, first_name, labelled_axes, ranked_guesses
+
+
+class ObjectiveDisplay:
+    """The objective against gamma, for a model that abstains below confidence gamma.
+
+    The model is not refitted. Two lines show what it must beat: always answering, and
+    always abstaining.
+
+    Parameters
+    ----------
+    gammas, objective : ndarray of shape (n_gammas,)
+        The points of the curve.
+    accuracy : float
+        The objective of always answering.
+    name : str, default=None
+        The name in the legend.
+
+    Attributes
+    ----------
+    line_, always_answer_, always_abstain_ : matplotlib.lines.Line2D
+        The curve and the two lines. Models on the same axes share the last.
+    ax_ : matplotlib.axes.Axes
+        Its axes.
+    figure_ : matplotlib.figure.Figure
+        Its figure.
+
+    Examples
+    --------
+    >>> display = ObjectiveDisplay.from_predictions([1, 0], [0.9, 0.6], gammas=[0.5, 0.8])
+    >>> display.objective
+    array([0.5, 0.9])
+    """
+
+    def __init__(
+        self, *, gammas: Any, objective: Any, accuracy: float, name: Any = None
+    ) -> None:
+        self.gammas = gammas
+        self.objective = objective
+        self.accuracy = accuracy
+        self.name = name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        gammas: Any = None,
+        sample_weight: Any = None,
+        name: Any = None,
+        ax: Any = None,
+        **line_kwargs: Any,
+    ) -> "ObjectiveDisplay":
+        """Plot the curve of a fitted classifier's top probability on new rows.
+
+        `name` is by default that of the estimator's class. See
+        :meth:`from_predictions` and :meth:`plot` for the rest.
+        """
+        return cls.from_predictions(
+            *ranked_guesses(estimator, X, y, "max_proba"),
+            gammas=gammas,
+            sample_weight=sample_weight,
+            name=type(estimator).__name__ if name is None else name,
+            ax=ax,
+            **line_kwargs,
+        )
+
+    @classmethod
+    def from_predictions(
+        cls,
+        correct: Any,
+        confidence: Any,
+        *,
+        gammas: Any = None,
+        sample_weight: Any = None,
+        name: Any = None,
+        ax: Any = None,
+        **line_kwargs: Any,
+    ) -> "ObjectiveDisplay":
+        """Plot the curve from whether each best guess is right, and its probability.
+
+        `gammas` is by default 101 steps from 0 to 1.
+        """
+        gammas = np.linspace(0, 1, 101) if gammas is None else as_floats(gammas, "gammas")
+        gammas = np.sort(gammas, axis=None)
+        coverage, risk, thresholds = risk_coverage_curve(
+            correct, confidence, sample_weight=sample_weight
+        )
+        for what, values in {"gammas": gammas, "confidence": thresholds}.items():
+            if (outside := (values < 0) | (values > 1 + 1e-6)).any():
+                raise ValueError(f"{what} must lie in [0, 1], got {values[outside][0]}.")
+        n_passed = np.searchsorted(-thresholds, -gammas, side="right")
+        answered, wrong = np.append(0, coverage)[n_passed], np.append(0, risk)[n_passed]
+        objective = answered * (1 - wrong) + (1 - answered) * gammas
+        display = cls(gammas=gammas, objective=objective, accuracy=1 - risk[-1], name=name)
+        return display.plot(ax, **line_kwargs)
+
+    def plot(
+        self, ax: Any = None, *, name: Any = None, **line_kwargs: Any
+    ) -> "ObjectiveDisplay":
+        """Draw on `ax`, or on new axes. `line_kwargs` go to matplotlib's ``plot``."""
+        self.ax_, self.figure_ = ax, _ = labelled_axes(ax, "gamma", "Objective")
+        label, ends = first_name(name, self.name), [min(self.gammas), max(self.gammas)]
+        drawn = [line for line in ax.lines if line.get_gid() == "always-abstain"]
+        self.always_abstain_ = drawn[0] if drawn else draw(
+            ax, ends, ends, "Always abstain", {}, color="gray", ls="--", gid="always-abstain"
+        )
+        self.line_ = draw(ax, self.gammas, self.objective, label, line_kwargs)
+        self.always_answer_ = draw(
+            ax,
+            ends,
+            [self.accuracy] * 2,
+            f"{label}, always answer",
+            {"color": self.line_.get_color(), "linestyle": ":"},
+        )
+        return self
+
+
