@@ -1,0 +1,21 @@
+"""scikit-learn classifiers that know when not to answer."""
+
+from . import datasets, metrics, plot
+from ._cost import CostAbstainer
+from ._mlp import HumbleMLPClassifier
+from ._novelty import NoveltyAbstainer
+from ._scorer import abstention_objective
+from ._threshold import ThresholdAbstainer
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CostAbstainer",
+    "HumbleMLPClassifier",
+    "NoveltyAbstainer",
+    "ThresholdAbstainer",
+    "abstention_objective",
+    "datasets",
+    "metrics",
+    "plot",
+]

@@ -1,0 +1,69 @@
+"""From outputs (K rows of log q, then a row of u) to probabilities and decisions.
+
+A calibration is (slope, offset, log of one over the temperature):
+
+    w = sigmoid(slope * u + offset),   proba = (1 - w) * softmax(log q / T) + w / K
+"""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
+
+# Gives p + a / K.
+UNCALIBRATED = (1.0, 0.0, 0.0)
+# In rows' worth of log-loss. It keeps the fit finite when every row is right.
+_PRIOR = 0.1
+_BOUNDS = [(0, 20), (-50, 50), (-5, 5)]
+
+
+def class_probabilities(outputs: np.ndarray, calibration: np.ndarray | None) -> np.ndarray:
+    """Return (K, rows) probabilities."""
+    slope, offset, log_sharpness = UNCALIBRATED if calibration is None else calibration
+    outputs = outputs.astype(np.float64)
+    w = expit(slope * outputs[-1] + offset)
+    q = softmax(outputs[:-1] * np.exp(log_sharpness), axis=0)
+    return (1 - w) * q + w / len(q)
+
+
+def all_probabilities(outputs: np.ndarray) -> np.ndarray:
+    """Return the (K + 1, rows) softmax, with abstention last."""
+    outputs = outputs.astype(np.float64)
+    u = outputs[-1]
+    return np.vstack([expit(-u) * softmax(outputs[:-1], axis=0), expit(u)])
+
+
+def decide(outputs: np.ndarray, calibration: np.ndarray | None, gamma: float) -> np.ndarray:
+    """Return each row's class, or K to abstain; uncalibrated, the largest output."""
+    if calibration is None:
+        return all_probabilities(outputs)[: None if gamma else -1].argmax(axis=0)
+    proba = class_probabilities(outputs, calibration)
+    return np.where(proba.max(axis=0) < gamma, len(proba), proba.argmax(axis=0))
+
+
+def fit_calibration(
+    outputs: np.ndarray, y: np.ndarray, weight: np.ndarray, start: np.ndarray, n_steps: int
+) -> np.ndarray:
+    """Minimise the log-loss of held-out outputs, in at most `n_steps` from `start`."""
+    log_q, u = outputs[:-1] - outputs[:-1].max(axis=0), outputs[-1].astype(np.float64)
+    log_q_y = log_q[y, np.arange(len(y))].astype(np.float64)
+    share, prior = weight / weight.sum(), _PRIOR / len(y)
+
+    def loss_and_gradient(calibration: np.ndarray) -> tuple[float, np.ndarray]:
+        slope, offset, log_sharpness = calibration
+        sharpness = float(np.exp(log_sharpness))
+        unnormalised = np.exp(np.maximum(log_q * sharpness, -60))
+        total = unnormalised.sum(axis=0, dtype=np.float64)
+        mean_log_q = np.einsum("kb,kb->b", unnormalised, log_q) / total
+        w = expit(slope * u + offset)
+        by_class = (1 - w) * np.exp(log_q_y * sharpness) / total
+        likelihood = by_class + w / len(log_q) + 1e-30
+        from_class = by_class / likelihood
+        d_logit_w = share * (w - 1 + from_class)
+        d_sharpness = (share * from_class) @ (mean_log_q - log_q_y) * sharpness
+        shift = calibration - UNCALIBRATED
+        gradient = np.array([d_logit_w @ u, d_logit_w.sum(), d_sharpness])
+        value = prior * shift @ shift - share @ np.log(likelihood)
+        return value, gradient + 2 * prior * shift
+
+    options = {"maxiter": n_steps, "ftol": 1e-7}
+    return minimize(loss_and_gradient, start, jac=True, bounds=_BOUNDS, options=options).x

@@ -1,0 +1,20 @@
+"""The settings that follow the size of the data."""
+
+import numpy as np
+
+_BUDGET = 9000
+
+
+def auto_batch_size(n_rows: int) -> int:
+    """Return 128, or more where an epoch would still have hundreds of steps."""
+    return int(np.clip(n_rows // 200, 128, 1024))
+
+
+def auto_epochs(n_rows: int) -> int:
+    """Return fewer epochs, but more steps, for more rows."""
+    return int(np.clip(_BUDGET / n_rows**0.55, 15, 150))
+
+
+def auto_decay(n_steps: int) -> float:
+    """Return a weight decay that adds up to about the same over any run of steps."""
+    return min(0.1, 100 / n_steps)

@@ -1,0 +1,154 @@
+"""The training loop."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .adam import Adam, fresh_moments
+from .batches import Batches
+from .held_out import HeldOut
+from .layers import Backprop
+from .loss import LossGradient, loss
+from .model import Model
+from .schedule import auto_decay
+
+# Guessing costs log(K). A mean loss this far beyond it does not come back.
+_DIVERGED = 1e4
+_STREAM = 0.3
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's parameters, resolved. A `stream` has no end to plan for."""
+
+    gamma: float
+    warmup_epochs: int
+    class_loss_weight: float
+    dropout: float
+    decay: float | None
+    batch_size: int
+    learning_rate: float
+    n_epochs: int
+    stream: bool
+
+
+class Trainer:
+    """Trains `model` in place on prepared rows, class numbers and positive weights."""
+
+    def __init__(
+        self, model: Model, Z: Any, y: np.ndarray, weight: np.ndarray, settings: Settings
+    ) -> None:
+        self._model, self.settings, self._y = model, settings, y
+        self._rng = np.random.default_rng([model.seed, 1 + model.n_epochs])
+        # Weights keep their meaning from one batch of a stream to the next.
+        model.n_rows += len(y)
+        mean = float(weight.max() * (weight / weight.max()).mean())
+        model.mean_weight += (mean - model.mean_weight) * (len(y) / model.n_rows)
+        self._weight = weight / model.mean_weight
+
+        calibrated, n_networks = model.calibration is not None, model.n_networks
+        self._held_out = None
+        trains_on = np.ones((1, len(y)), dtype=bool)
+        if calibrated or n_networks > 1:
+            self._held_out = HeldOut(model, Z, y, self._weight)
+            self._held_out.refresh()
+            trains_on = self._held_out.trains_on
+        # Blending distorts the raw outputs, and only calibration undoes that.
+        blend = calibrated and settings.dropout > 0
+        self._batches = Batches(Z, model.ramps, trains_on, settings.batch_size, blend)
+        size = self._batches.size
+        self._backprop = Backprop(
+            model.weights, model.sizes, size, settings.dropout, self._rng
+        )
+        shape = n_networks, model.sizes[-1], size
+        self._loss_gradient = LossGradient(shape, settings.class_loss_weight, np.float32)
+        self._moments, n_steps = model.adam or (fresh_moments(len(model.weights)), 0)
+        self._adam = Adam(model.weights, self._backprop.gradient, self._moments, n_steps)
+        # The weight of each class's rows that were wrong, right and abstained on.
+        self.outcomes = np.zeros((model.sizes[-1] - 1, 3))
+
+    def epoch(self) -> dict[str, float]:
+        """Train for one epoch, and return its line of the history."""
+        model, settings = self._model, self.settings
+        gamma = settings.gamma if model.n_epochs >= settings.warmup_epochs else 0.0
+        self.outcomes[:] = 0
+        with np.errstate(all="ignore"):  # Divergence is reported by name, below.
+            sums = sum(self._run(*run, gamma) for run in self._batches.runs(self._rng))
+            self._adam.tidy()
+            mean_loss, mean_r = np.asarray(sums)[:2] / np.asarray(sums)[2]
+            size = np.dot(model.weights, model.weights)
+        model.n_epochs += 1
+        if mean_loss > _DIVERGED or not size < _DIVERGED**2 * len(model.weights):
+            raise ValueError(
+                f"Training diverged in epoch {model.n_epochs}: the loss is "
+                f"{mean_loss:.3g} and the weights have norm {math.sqrt(size):.3g}. "
+                f"Lower learning_rate_init={settings.learning_rate}."
+            )
+        if settings.stream:
+            model.adam = self._moments, self._adam.n_steps
+        if self._held_out is not None:
+            self._judge_held_out(self._held_out)
+        with np.errstate(invalid="ignore"):  # A tiny batch may hold no row out.
+            _, right, abstained = self.outcomes.sum(axis=0) / self.outcomes.sum()
+        return {
+            "loss": float(mean_loss),
+            "gamma": gamma,
+            "mean_r": float(mean_r),
+            "coverage": float(1 - abstained),
+            "objective": float(right + settings.gamma * abstained),
+        }
+
+    def _run(
+        self, rows: np.ndarray, counts: np.ndarray, blends: np.ndarray, gamma: float
+    ) -> np.ndarray:
+        """Take a run of steps; return the weighted sums of the loss, r and 1."""
+        y = self._y[rows]
+        cells = self._loss_gradient.cells(y)
+        weight = (self._weight[rows] * counts / self.settings.batch_size).astype(np.float32)
+        held_out: Any = [None] * len(rows)
+        if self._held_out is not None and self._model.n_networks > 1:
+            held_out = self._held_out.log_q_y[rows]
+        record = np.empty((len(rows), 4, *rows.shape[1:]), np.float32)
+
+        for i in range(len(rows)):
+            x = self._batches.inputs(rows[i], blends[i])
+            z = self._backprop.forward(x)
+            self._loss_gradient(z, cells[i], weight[i], gamma, held_out[i], record[i])
+            self._backprop.backward(x, z)
+            self._adam.step(*self._rate_and_decay())
+            self._model.n_steps += 1
+
+        log_q_y, top, u, r = record.swapaxes(0, 1)
+        if self._held_out is None:
+            self._tally(y, log_q_y == top, (u > top) & (self.settings.gamma > 0), weight)
+        losses = loss(log_q_y, u, gamma, self.settings.class_loss_weight)
+        return np.array([(weight * v).sum(dtype=np.float64) for v in (losses, r, 1)])
+
+    def _rate_and_decay(self) -> tuple[float, float]:
+        settings, step = self.settings, self._model.n_steps
+        if settings.stream:
+            n_steps = step + 1
+            # Adam's step does not shrink with the batch by itself.
+            factor = _STREAM * math.sqrt(self._batches.size / settings.batch_size)
+        else:
+            n_steps = settings.n_epochs * self._batches.n_steps
+            factor = (1 + math.cos(math.pi * step / n_steps)) / 2
+        decay = auto_decay(n_steps) if settings.decay is None else settings.decay
+        return settings.learning_rate * factor, decay
+
+    def _judge_held_out(self, held_out: HeldOut) -> None:
+        held_out.refresh()
+        last = self.settings.stream or self._model.n_epochs == self.settings.n_epochs
+        held_out.calibrate(thorough=last)
+        rows, decisions = held_out.decisions(self.settings.gamma)
+        y = self._y[rows]
+        self._tally(y, decisions == y, decisions == len(self.outcomes), self._weight[rows])
+
+    def _tally(
+        self, y: np.ndarray, right: np.ndarray, abstained: np.ndarray, weight: np.ndarray
+    ) -> None:
+        cells = 3 * y + np.where(abstained, 2, right)
+        sums = np.bincount(cells.ravel(), weight.ravel(), minlength=self.outcomes.size)
+        self.outcomes += sums.reshape(-1, 3)
