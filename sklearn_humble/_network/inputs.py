@@ -1,9 +1,4 @@
-"""From raw features to what the first layer sees.
-
-Rows are scaled and softly clipped, marks for missing cells and a column of ones are
-appended, and the result is kept in float32. Ramps, the piecewise-linear embedding of
-each feature, are added a batch at a time, so that they take no memory by the row.
-"""
+"""From raw features to prepared rows: scaled, softly clipped and in float32."""
 
 from typing import Any
 
@@ -14,19 +9,14 @@ from .._scaling import (
     chunks,
     fit_scaling,
     missing_marks,
-    sample_rows,
     scaled,
     side_by_side,
     stored_cells,
 )
 
-# Half of a column's values that differ from its median lie within this of zero.
-_QUANTILE, _SPREAD = 0.5, 0.7
+# This quantile of a column's distances from its median is scaled to this spread.
+_QUANTILE, _SPREAD = 0.9, 1.6
 _CLIP = 3.0
-_MAX_RAMPS = 256
-_ROWS_PER_RAMP = 200
-_MIN_RAMPS = 4
-_RAMP_HEIGHT = 0.5
 
 
 def fit_inputs(X: Any) -> dict[str, np.ndarray]:
@@ -60,35 +50,3 @@ def _clipped(X: Any, scaling: dict[str, np.ndarray]) -> Any:
     root += 1
     z /= np.sqrt(root, out=root)
     return Z
-
-
-def fit_ramps(Z: Any, n_features: int) -> np.ndarray | None:
-    """Return the matrix for `with_ramps`, or None where ramps would not pay.
-
-    A ramp rises between two neighbouring quantiles of one feature and is flat outside
-    them. Ramps let a network find steps as a tree does, but overfit small tables.
-    """
-    per_feature = min(_MAX_RAMPS // n_features, Z.shape[0] // _ROWS_PER_RAMP, 32)
-    if per_feature < _MIN_RAMPS:
-        return None
-    identity = np.eye(Z.shape[1], dtype=np.float32)
-    levels = np.linspace(0, 1, per_feature + 1)
-    sample = sample_rows(Z) @ identity[:, :n_features]
-    ramps = []
-    for j, knots in enumerate(np.quantile(sample, levels, axis=0, method="nearest").T):
-        knots = knots[np.diff(knots, prepend=-np.inf) > 1e-3]
-        if len(knots) > 2:
-            middle, width = (knots[1:] + knots[:-1]) / 2, np.diff(knots)
-            offsets = identity[:, [j]] - identity[:, [-1]] * middle
-            ramps.append(offsets * (2 * _RAMP_HEIGHT / width))
-    return np.hstack([*ramps, identity], dtype=np.float32) if ramps else None
-
-
-def with_ramps(Z: Any, ramps: np.ndarray | None, out: np.ndarray | None = None) -> Any:
-    """Put the ramps before the columns of Z."""
-    if ramps is None:
-        return Z
-    x = Z @ ramps if out is None else np.matmul(Z, ramps, out=out)
-    rising = x[..., : -len(ramps)]
-    rising.clip(-_RAMP_HEIGHT, _RAMP_HEIGHT, out=rising)
-    return x

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._scaling import chunks
 from .calibration import UNCALIBRATED
-from .inputs import fit_inputs, fit_ramps, prepare, with_ramps
+from .embedding import Embedding, embed, fit_embedding
+from .inputs import fit_inputs, prepare
 from .layers import count_weights, initial_weights, layer_views, network_logits
 from .loss import split_logits
 
@@ -20,7 +21,7 @@ class Model:
     """Saved models hold these fields as a dict: to change one takes a migration."""
 
     scaling: dict[str, np.ndarray]
-    ramps: np.ndarray | None
+    embedding: Embedding
     sizes: list[int]  # The widths, from the first layer's input to the K + 1 outputs.
     weights: np.ndarray
     calibration: np.ndarray | None  # None where the largest output decides.
@@ -44,7 +45,7 @@ class Model:
 
     def outputs(self, Z: Any, networks: Sequence[int]) -> np.ndarray:
         """Return (K + 1, rows) log q and u of prepared rows, averaged over networks."""
-        layers, x = layer_views(self.weights, self.sizes), with_ramps(Z, self.ramps)
+        layers, x = layer_views(self.weights, self.sizes), embed(Z, self.embedding)
         first, *others = (split_logits(network_logits(layers, m, x)) for m in networks)
         return sum(others, first) / len(networks)
 
@@ -67,15 +68,15 @@ def new_model(
     _check_size([X.shape[1], *widths], n_networks)
     scaling = fit_inputs(X)
     Z = prepare(X, scaling)
-    ramps = fit_ramps(Z, X.shape[1]) if calibrated else None
-    sizes = [(Z if ramps is None else ramps).shape[1] - 1, *widths]
+    embedding = fit_embedding(Z, scaling["varies"]) if calibrated else None
+    sizes = [(Z if embedding is None else embedding["matrix"]).shape[1] - 1, *widths]
     _check_size(sizes, n_networks)
     weights = initial_weights(sizes, n_networks, np.random.default_rng(seed))
     # A column that never varied gets no gradient, so it must not start with a say.
     features = layer_views(weights, sizes)[0][:, -Z.shape[1] :]
     features[:, np.flatnonzero(~scaling["varies"])] = 0
     calibration = np.array(UNCALIBRATED) if calibrated else None
-    return Model(scaling, ramps, sizes, weights, calibration, seed), Z
+    return Model(scaling, embedding, sizes, weights, calibration, seed), Z
 
 
 def _check_size(sizes: list[int], n_networks: int) -> None:

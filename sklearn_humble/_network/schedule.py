@@ -18,3 +18,11 @@ def auto_epochs(n_rows: int) -> int:
 def auto_decay(n_steps: int) -> float:
     """Return a weight decay that adds up to about the same over any run of steps."""
     return min(0.1, 100 / n_steps)
+
+
+def auto_blend(n_rows: int) -> float:
+    """Return how far rows are blended: it helps a small table and blurs a large one."""
+    return float(np.interp(n_rows, [1200, 2500], [_BLEND, 0]))
+
+
+_BLEND = 0.5

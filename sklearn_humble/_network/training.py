@@ -12,7 +12,8 @@ from .held_out import HeldOut
 from .layers import Backprop
 from .loss import LossGradient, loss
 from .model import Model
-from .schedule import auto_decay
+from .noise import NoisyInputs
+from .schedule import auto_blend, auto_decay
 
 # Guessing costs log(K). A mean loss this far beyond it does not come back.
 _DIVERGED = 1e4
@@ -55,10 +56,14 @@ class Trainer:
             self._held_out = HeldOut(model, Z, y, self._weight)
             self._held_out.refresh()
             trains_on = self._held_out.trains_on
-        # Blending distorts the raw outputs, and only calibration undoes that.
-        blend = calibrated and settings.dropout > 0
-        self._batches = Batches(Z, model.ramps, trains_on, settings.batch_size, blend)
+        self._batches = Batches(trains_on, settings.batch_size)
         size = self._batches.size
+        # Noise on the inputs distorts the raw outputs, and only calibration undoes that.
+        noise = settings.dropout if calibrated else 0.0
+        blend = auto_blend(model.n_rows) if noise else 0.0
+        self._inputs = NoisyInputs(
+            Z, model.embedding, (n_networks, size), blend, noise, self._rng
+        )
         self._backprop = Backprop(
             model.weights, model.sizes, size, settings.dropout, self._rng
         )
@@ -101,7 +106,7 @@ class Trainer:
         }
 
     def _run(
-        self, rows: np.ndarray, counts: np.ndarray, blends: np.ndarray, gamma: float
+        self, rows: np.ndarray, counts: np.ndarray, gamma: float
     ) -> np.ndarray:
         """Take a run of steps; return the weighted sums of the loss, r and 1."""
         y = self._y[rows]
@@ -113,7 +118,7 @@ class Trainer:
         record = np.empty((len(rows), 4, *rows.shape[1:]), np.float32)
 
         for i in range(len(rows)):
-            x = self._batches.inputs(rows[i], blends[i])
+            x = self._inputs(rows[i])
             z = self._backprop.forward(x)
             self._loss_gradient(z, cells[i], weight[i], gamma, held_out[i], record[i])
             self._backprop.backward(x, z)
