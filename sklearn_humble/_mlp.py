@@ -272,7 +272,11 @@ class HumbleMLPClassifier(CallbackSupportMixin, BaseAbstainer):
         check_number(self.warmup_epochs, "warmup_epochs", "[0, inf)", integer=True)
         check_number(self.n_networks, "n_networks", "[1, inf)", integer=True)
         check_option(self.decision, "decision", ("calibrated", "argmax"))
-        for name, interval in [("alpha", "[0, inf)"), ("batch_size", "[1, inf)"), ("max_iter", "[1, inf)")]:
+        for name, interval in [
+            ("alpha", "[0, inf)"),
+            ("batch_size", "[1, inf)"),
+            ("max_iter", "[1, inf)"),
+        ]:
             if not is_auto(value := getattr(self, name)):
                 check_number(value, f'{name}, unless "auto",', interval, name != "alpha")
 
@@ -340,7 +344,10 @@ class HumbleMLPClassifier(CallbackSupportMixin, BaseAbstainer):
         """Run the epochs, and report them to scikit-learn's callbacks."""
         n_epochs, start = trainer.settings.n_epochs, time.perf_counter()
         begin = {"estimator": self, **data}
-        end = {**begin, "reconstruction_attributes": lambda: {"_state": deepcopy(self._state)}}
+        end = {
+            **begin,
+            "reconstruction_attributes": lambda: {"_state": deepcopy(self._state)},
+        }
         whole = self._init_callback_context(max_subtasks=n_epochs)
         whole.call_on_fit_task_begin(**begin)
         for _ in range(n_epochs):

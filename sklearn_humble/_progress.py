@@ -29,12 +29,16 @@ class _Silent:
     def call_on_fit_task_end(self, **_: Any) -> None: ...
 
 
-def epoch_line(epoch: int, n_epochs: int | None, line: dict[str, float], spent: float) -> str:
+def epoch_line(
+    epoch: int, n_epochs: int | None, line: dict[str, float], spent: float
+) -> str:
     """Describe an epoch. A stream has no `n_epochs`, and so no time left."""
     figures = ", ".join(f"{k} {line[k]:.4f}" for k in ("loss", "coverage", "objective"))
     if n_epochs is None:
         return f"Epoch {epoch}: {figures}"
-    return f"Epoch {epoch}/{n_epochs}: {figures}, {spent * (n_epochs / epoch - 1):.1f} s left"
+    return (
+        f"Epoch {epoch}/{n_epochs}: {figures}, {spent * (n_epochs / epoch - 1):.1f} s left"
+    )
 
 
 def warn_if_stuck(outcomes: np.ndarray, model: Any) -> None:
@@ -54,9 +58,13 @@ def warn_if_stuck(outcomes: np.ndarray, model: Any) -> None:
         f"gamma={model.gamma} or learning_rate_init, or give a rare class more class_weight."
     )
     if answered.sum() < 0.01 * support.sum():
-        message = f"Training collapsed onto abstention: under 1% of rows are answered. {remedy}"
+        message = (
+            f"Training collapsed onto abstention: under 1% of rows are answered. {remedy}"
+        )
     elif len(lost):
-        message = f"Training collapsed onto abstention for the classes {lost.tolist()}. {remedy}"
+        message = (
+            f"Training collapsed onto abstention for the classes {lost.tolist()}. {remedy}"
+        )
     elif raw and model.gamma >= 0.5 and answered.sum() == support.sum() > 0:
         message = (
             "The network abstains on no row. It may have memorised its errors away, or "

@@ -91,7 +91,9 @@ def _centered(X: Any, center: np.ndarray) -> Any:
     if not sparse.issparse(X):
         return np.subtract(X, center, dtype=np.float64)
     every_row = sparse.csr_array(np.ones((X.shape[0], 1)))
-    return sparse.csr_array(X, dtype=np.float64) - every_row @ sparse.csr_array(center[None])
+    return sparse.csr_array(X, dtype=np.float64) - every_row @ sparse.csr_array(
+        center[None]
+    )
 
 
 def _medians(X: Any) -> np.ndarray:

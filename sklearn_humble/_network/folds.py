@@ -28,7 +28,9 @@ def row_keys(Z: Any, seed: int) -> np.ndarray:
     keys ^= keys >> np.uint64(32)
     order = np.argsort(keys, kind="stable")
     ranked = keys[order]
-    keys[order] += (np.arange(len(keys)) - np.searchsorted(ranked, ranked)).astype(np.uint64)
+    keys[order] += (np.arange(len(keys)) - np.searchsorted(ranked, ranked)).astype(
+        np.uint64
+    )
     return keys
 
 

@@ -51,7 +51,9 @@ class NoisyInputs:
             shares[:, -1] = 0  # The last row has no neighbour.
         start = self._rng.integers(_PERIOD) if self._dropout else 0
         if self._stays_sparse:
-            return [self._dropped(self._sparse(rows, m), m, start) for m in range(len(rows))]
+            return [
+                self._dropped(self._sparse(rows, m), m, start) for m in range(len(rows))
+            ]
         if sparse.issparse(self._Z):
             x = self._embedded
             for m in range(len(rows)):

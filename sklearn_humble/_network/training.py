@@ -105,9 +105,7 @@ class Trainer:
             "objective": float(right + settings.gamma * abstained),
         }
 
-    def _run(
-        self, rows: np.ndarray, counts: np.ndarray, gamma: float
-    ) -> np.ndarray:
+    def _run(self, rows: np.ndarray, counts: np.ndarray, gamma: float) -> np.ndarray:
         """Take a run of steps; return the weighted sums of the loss, r and 1."""
         y = self._y[rows]
         cells = self._loss_gradient.cells(y)

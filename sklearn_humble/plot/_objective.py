@@ -112,8 +112,19 @@ class ObjectiveDisplay:
         self.ax_, self.figure_ = ax, _ = labelled_axes(ax, "gamma", "Objective")
         label, ends = first_name(name, self.name), [min(self.gammas), max(self.gammas)]
         drawn = [line for line in ax.lines if line.get_gid() == "always-abstain"]
-        self.always_abstain_ = drawn[0] if drawn else draw(
-            ax, ends, ends, "Always abstain", {}, color="gray", ls="--", gid="always-abstain"
+        self.always_abstain_ = (
+            drawn[0]
+            if drawn
+            else draw(
+                ax,
+                ends,
+                ends,
+                "Always abstain",
+                {},
+                color="gray",
+                ls="--",
+                gid="always-abstain",
+            )
         )
         self.line_ = draw(ax, self.gammas, self.objective, label, line_kwargs)
         self.always_answer_ = draw(
@@ -124,5 +135,3 @@ class ObjectiveDisplay:
             {"color": self.line_.get_color(), "linestyle": ":"},
         )
         return self
-
-

@@ -101,5 +101,3 @@ class RiskCoverageDisplay:
         x, y = np.append(0, self.coverage), np.append(self.risk[0], self.risk)
         self.line_ = draw(self.ax_, x, y, label, line_kwargs, drawstyle="steps-pre")
         return self
-
-

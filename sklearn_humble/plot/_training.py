@@ -94,5 +94,3 @@ class TrainingDisplay:
                 draw(self.ax_, epochs, values, label, line_kwargs, ls=style, color=color)
             )
         return self
-
-

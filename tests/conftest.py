@@ -1,0 +1,68 @@
+import matplotlib
+import matplotlib.pyplot as plt
+import pytest
+from hypothesis import settings
+from sklearn.datasets import load_iris, make_classification
+from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
+
+from sklearn_humble import (
+    CostAbstainer,
+    HumbleMLPClassifier,
+    NoveltyAbstainer,
+    ThresholdAbstainer,
+)
+from sklearn_humble.datasets import load_noisy_digits
+
+matplotlib.use("Agg")
+threadpool_limits(1)  # The tests run in parallel themselves.
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.fixture
+def iris():
+    return load_iris(return_X_y=True)
+
+
+@pytest.fixture(scope="session")
+def table():
+    """Three classes that overlap, so that a model both answers and abstains."""
+    return make_classification(
+        300, 6, n_informative=4, n_classes=3, n_clusters_per_class=1, random_state=0
+    )
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """X_train, X_test, y_train, y_test, and both masks of corrupted rows."""
+    d = load_noisy_digits(random_state=0)
+    return train_test_split(
+        d.data, d.target, d.corrupted, test_size=0.4, stratify=d.target, random_state=0
+    )
+
+
+@pytest.fixture(scope="session")
+def small():
+    def make(**params):
+        quick = {"hidden_layer_sizes": (16,), "max_iter": 25, "random_state": 0}
+        return HumbleMLPClassifier(**quick | params)
+
+    return make
+
+
+@pytest.fixture(scope="session", params=["mlp", "threshold", "cost", "novelty"])
+def make_any(request, small):
+    """Make each of the four estimators in turn, the wrappers around a small MLP."""
+    return {
+        "mlp": small,
+        "threshold": lambda **p: ThresholdAbstainer(small(), cv=2, random_state=0, **p),
+        "cost": lambda **p: CostAbstainer(small(), **p),
+        "novelty": lambda **p: NoveltyAbstainer(small(), random_state=0, **p),
+    }[request.param]

@@ -1,0 +1,55 @@
+"""scikit-learn's own checks, on a setting that never abstains and on one that does."""
+
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+
+from sklearn_humble import (
+    CostAbstainer,
+    HumbleMLPClassifier,
+    NoveltyAbstainer,
+    ThresholdAbstainer,
+)
+
+# The checks use tiny random tables, on which the estimators rightly warn.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+NEVER_ABSTAINING = [
+    HumbleMLPClassifier((32,), gamma=0, max_iter=30),
+    ThresholdAbstainer(LogisticRegression(), threshold=0),
+    CostAbstainer(LogisticRegression(), abstain_cost=1),
+    NoveltyAbstainer(LogisticRegression(), false_alarm_rate=0),
+]
+DEFAULTS = [
+    HumbleMLPClassifier(),
+    ThresholdAbstainer(LogisticRegression()),
+    CostAbstainer(LogisticRegression()),
+    NoveltyAbstainer(LogisticRegression()),
+]
+
+
+def expected_failures(estimator):
+    failures, abstains = {}, any(estimator is default for default in DEFAULTS)
+    if abstains:
+        failures["check_classifiers_train"] = "an abstention is not the likeliest class"
+    random_rows = abstains and isinstance(estimator, ThresholdAbstainer | NoveltyAbstainer)
+    if random_rows or isinstance(estimator, HumbleMLPClassifier):
+        for kind in ("dense", "sparse"):
+            name = f"check_sample_weight_equivalence_on_{kind}_data"
+            failures[name] = "repeated rows change the folds, batches or neighbours"
+    return failures
+
+
+@parametrize_with_checks(
+    NEVER_ABSTAINING + DEFAULTS, expected_failed_checks=expected_failures
+)
+def test_check(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", NEVER_ABSTAINING)
+def test_column_names(estimator):
+    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
