@@ -1,5 +1,6 @@
 """Class encoding and the abstain marker."""
 
+import math
 import warnings
 from numbers import Real
 from typing import Any
@@ -40,6 +41,8 @@ def check_labels(y: Any, name: str = "y") -> np.ndarray:
                 f"got {sorted(kind.__name__ for kind in types)}."
             )
         y = np.array(y.tolist())
+    if y.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has the label {y[0]}.")
     if y.dtype.kind not in "biufU":
         raise ValueError(
             f"Unknown label type: {name} must hold strings or numbers, got {y.dtype}."
@@ -128,7 +131,7 @@ def label_table(classes: np.ndarray, marker: Any) -> np.ndarray:
     if is_text(classes):
         kind, fits = "a string", isinstance(marker, str)
     else:
-        kind, fits = "a finite number", isinstance(marker, Real) and abs(marker) < np.inf
+        kind, fits = "a finite number", isinstance(marker, Real) and math.isfinite(marker)
     if not fits:
         raise ValueError(f"abstain_label must be {kind} like the classes, got {marker!r}.")
     if marker in classes.tolist():

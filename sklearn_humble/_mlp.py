@@ -50,13 +50,13 @@ class HumbleMLPClassifier(CallbackSupportMixin, BaseAbstainer):
         one network) and abstains where the top one is below gamma. ``"argmax"``
         abstains where the abstain output is the largest.
     dropout : float in [0, 1), default=0.1
-        The share of hidden units dropped in each step. Above 0, a calibrated model
-        also trains on rows that are blended a little with other rows.
+        The share of hidden units dropped in each step. A calibrated model drops
+        inputs too, and on a small table blends rows. 0 turns all of this off.
     alpha : float or "auto", default="auto"
         Decoupled weight decay. ``"auto"`` gives less to a longer run.
     batch_size : int or "auto", default="auto"
         The most rows in a network's step. ``"auto"`` is 128, and more on large tables.
-    learning_rate_init : float, default=0.01
+    learning_rate_init : float, default=0.006
         Adam's step size. In `fit` it falls to zero along a cosine.
     max_iter : int or "auto", default="auto"
         The number of epochs; there is no early stopping. ``"auto"`` gives fewer to a
@@ -113,7 +113,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, BaseAbstainer):
         dropout: float = 0.1,
         alpha: float | str = "auto",
         batch_size: int | str = "auto",
-        learning_rate_init: float = 0.01,
+        learning_rate_init: float = 0.006,
         max_iter: int | str = "auto",
         class_weight: Any = None,
         abstain_label: Any = "auto",

@@ -170,7 +170,7 @@ class NoveltyAbstainer(BaseWrapper):
         if len(rows) < 2:
             raise ValueError("NoveltyAbstainer needs at least 2 rows, got 1 sample.")
         rows = check_random_state(self.random_state).permutation(rows)
-        if self.detector is None:
+        if self.detector_ is None:
             self._reference, scores = fit_reference(X, rows)
             return scores
         if not isinstance(self.detector, FrozenEstimator):

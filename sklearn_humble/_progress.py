@@ -48,28 +48,28 @@ def warn_if_stuck(outcomes: np.ndarray, model: Any) -> None:
     """
     support, answered = outcomes.sum(axis=1), outcomes[:, :2].sum(axis=1)
     # A handful of rows may all be abstained on by chance.
-    lost = model.classes_[(support >= 20) & (answered < 0.01 * support)]
+    lost = model.classes_[(support >= 20) & (answered < 0.01 * support)].tolist()
     raw = model.decision == "argmax"
-    remedy = (
-        f"Raise warmup_epochs={model.warmup_epochs} or class_loss_weight="
-        f'{model.class_loss_weight}, lower gamma={model.gamma}, or use decision="calibrated".'
-        if raw or model.class_loss_weight == 0
-        else f"If these rows should be predictable, train longer (max_iter), lower "
-        f"gamma={model.gamma} or learning_rate_init, or give a rare class more class_weight."
-    )
+    if raw or model.class_loss_weight == 0:
+        remedy = (
+            f"Raise warmup_epochs={model.warmup_epochs} or class_loss_weight="
+            f"{model.class_loss_weight}, lower gamma={model.gamma}, or keep the default "
+            "decision."
+        )
+    else:
+        remedy = (
+            f"If these rows should be predictable, raise max_iter, lower gamma="
+            f"{model.gamma} or learning_rate_init, or give a rare class more class_weight."
+        )
     if answered.sum() < 0.01 * support.sum():
-        message = (
-            f"Training collapsed onto abstention: under 1% of rows are answered. {remedy}"
-        )
-    elif len(lost):
-        message = (
-            f"Training collapsed onto abstention for the classes {lost.tolist()}. {remedy}"
-        )
+        message = f"Training collapsed onto abstention for nearly every row. {remedy}"
+    elif lost:
+        message = f"Training collapsed onto abstention for the classes {lost}. {remedy}"
     elif raw and model.gamma >= 0.5 and answered.sum() == support.sum() > 0:
         message = (
             "The network abstains on no row. It may have memorised its errors away, or "
-            f"spent its epochs in warm-up (warmup_epochs={model.warmup_epochs}). The defaults, "
-            'n_networks=5 and decision="calibrated", learn from held-out errors instead.'
+            f"spent its epochs in warm-up (warmup_epochs={model.warmup_epochs}). The "
+            "default recipe learns from held-out errors instead."
         )
     else:
         return

@@ -38,6 +38,6 @@ def warn_if_too_few_to_scale(n_rows: int) -> None:
     if n_rows < _ROWS_TO_SCALE:
         warnings.warn(
             f"The first call to partial_fit fixes the input scaling for good, and {n_rows} "
-            f"rows are too few for that. Start with at least {_ROWS_TO_SCALE} typical rows.",
+            f"rows are too few. Start with at least {_ROWS_TO_SCALE} typical rows.",
             stacklevel=3,
         )

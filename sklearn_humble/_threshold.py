@@ -189,8 +189,8 @@ class ThresholdAbstainer(BaseWrapper):
             self.cv, X, y, groups, stratify=not certify, random_state=self.random_state
         )
         if certify:
-            *training, X_test = split_data(self.estimator, X, y, params, splits[0])
-            self._fit_estimator(*training)
+            X, y, params, X_test = split_data(self.estimator, X, y, params, splits[0])
+            self._fit_estimator(X, y, params)
             return splits[0][1], probabilities(self.estimator_, X_test)
         self._fit_estimator(X, y, params)
         proba = out_of_fold_proba(

@@ -65,6 +65,8 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     """Return X as a 2-D numeric array or CSR matrix, with NaN for a missing value."""
     formats = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
     try:
+        if _is_documents(X):
+            raise ValueError("could not convert a column of text to numbers")
         X = validate_data(estimator, X, reset=reset, **formats)
         # Integers stay as they are: a float copy could be eight times as large.
         if X.dtype.kind not in "biuf":
@@ -81,6 +83,12 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def _is_documents(X: Any) -> bool:
+    """Tell raw text, which scikit-learn would only advise to reshape."""
+    flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return flat and not sparse.issparse(X) and isinstance(next(iter(X), None), str)
 
 
 def _objects_to_floats(X: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ def test_reports_epochs_to_callbacks(small, table):
     monitor = callback.ScoringMonitor(scoring="neg_log_loss")
     small(max_iter=6).set_callbacks(monitor).fit(*table)
     log = monitor.get_logs().data
-    scores = [line["score"] for line in log if line["task_name"] == "epoch"]
+    scores = [line["neg_log_loss"] for line in log if line["task_name"] == "epoch"]
     assert len(scores) == 6
     assert scores[-1] > scores[0]
 

@@ -83,7 +83,7 @@ def test_folds_are_stratified(model, iris):
 
 
 def test_misuse():
-    with pytest.raises(ValueError, match="gamma.*got nan"):
+    with pytest.raises(ValueError, match=r"gamma.*got nan"):
         abstention_objective(gamma=np.nan)
     with pytest.raises(TypeError, match=r"gamma=\.\.\..*got 0\.8"):
         abstention_objective(0.8)

@@ -5,6 +5,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
@@ -113,11 +114,11 @@ def test_text_and_named_columns_pass_through():
 
 
 @pytest.mark.parametrize("target", [0.5, 0.8, 1])
-def test_budget_is_met_on_new_rows(digits, target):
-    X, X_test, y, *_ = digits
-    inner = LogisticRegression(max_iter=500)
-    model = ThresholdAbstainer(inner, coverage=target, random_state=0).fit(X, y)
-    assert_allclose(1 - model.predict_abstention(X_test).mean(), target, atol=0.04)
+def test_budget_is_met_on_new_rows(target):
+    X, y = make_classification(8000, n_informative=5, n_classes=3, random_state=0)
+    model = ThresholdAbstainer(GaussianNB(), coverage=target, random_state=0)
+    abstained = model.fit(X[:4000], y[:4000]).predict_abstention(X[4000:])
+    assert_allclose(1 - abstained.mean(), target, atol=0.03)
 
 
 def test_ties_that_defeat_the_budget_are_reported(table):

@@ -43,7 +43,7 @@ class Adam:
             np.divide(m, np.sqrt(v, out=g), out=g)
             g *= size
             w -= g
-        self._shrink *= math.exp(-learning_rate * decay)
+        self._shrink *= max(1 - learning_rate * decay, 0.5)  # Never hide a blow-up.
         if t % _TIDY_EVERY == 0:
             self.tidy()
 

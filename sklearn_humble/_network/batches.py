@@ -18,7 +18,7 @@ class Batches:
         self.n_steps = math.ceil(most / batch_size)
         self.size = math.ceil(most / self.n_steps)
 
-    def runs(self, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
+    def runs(self, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield an epoch as (steps, M, B) row numbers, and marks of those that count."""
         shape = len(self._trains_on), self.size, self.n_steps
         rows, counts = np.zeros(shape, np.intp), np.zeros(shape, bool)
@@ -29,4 +29,4 @@ class Batches:
             counts[m].reshape(-1)[: len(own)] = True
         for start in range(0, self.n_steps, _STEPS_PER_RUN):
             run = np.s_[..., start : start + _STEPS_PER_RUN]
-            yield [a[run].transpose(2, 0, 1).copy() for a in (rows, counts)]
+            yield rows[run].transpose(2, 0, 1).copy(), counts[run].transpose(2, 0, 1).copy()

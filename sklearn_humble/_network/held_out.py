@@ -40,7 +40,7 @@ class HeldOut:
                 own = np.flatnonzero(self._folds[rows] == m)
                 for places in (own[i : i + step] for i in range(0, len(own), step)):
                     chunk = rows[places]
-                    outputs = self._model.outputs(self._Z[chunk], [m])
+                    outputs = self._model.outputs(self._Z[chunk], [m], np.float32)
                     self.log_q_y[chunk] = outputs[self._y[chunk], np.arange(len(chunk))]
                     if rows is self._sample:
                         self._outputs[:, places] = outputs

@@ -42,9 +42,9 @@ def initial_weights(
     return flat
 
 
-def network_logits(layers: list[np.ndarray], m: int, x: Any) -> np.ndarray:
+def network_logits(layers: list[np.ndarray], m: int, x: Any, dtype: type) -> np.ndarray:
     """Return the (K + 1, rows) logits of network m, without dropout."""
-    z = x @ layers[0][m]
+    z: np.ndarray = (x @ layers[0][m]).astype(dtype, copy=False)
     for layer in layers[1:]:
         np.maximum(z, 0, out=z)
         z = z @ layer[m, :-1]

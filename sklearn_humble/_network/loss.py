@@ -40,8 +40,10 @@ class LossGradient:
     def __init__(self, shape: tuple[int, int, int], c: float, dtype: type) -> None:
         n_networks, n_outputs, batch_size = shape
         self._c = c
-        self._scratch = list(np.zeros((4, n_networks, batch_size), dtype))
-        self._floor = np.full((n_networks, n_outputs - 1, batch_size), _FLOOR, dtype)
+        self._scratch: list[np.ndarray] = list(np.zeros((4, n_networks, batch_size), dtype))
+        self._floor: np.ndarray = np.full(
+            (n_networks, n_outputs - 1, batch_size), _FLOOR, dtype
+        )
         first_cell = np.arange(n_networks)[:, None] * n_outputs * batch_size
         self._class_0 = first_cell + np.arange(batch_size)
 

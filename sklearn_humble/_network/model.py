@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._scaling import chunks
 from .calibration import UNCALIBRATED
@@ -43,11 +44,13 @@ class Model:
         """Return how many rows to predict at once, so that they stay in the cache."""
         return max(16, 2**17 // max(self.sizes[1:]))
 
-    def outputs(self, Z: Any, networks: Sequence[int]) -> np.ndarray:
+    def outputs(self, Z: Any, networks: Sequence[int], dtype: type) -> np.ndarray:
         """Return (K + 1, rows) log q and u of prepared rows, averaged over networks."""
         layers, x = layer_views(self.weights, self.sizes), embed(Z, self.embedding)
-        first, *others = (split_logits(network_logits(layers, m, x)) for m in networks)
-        return sum(others, first) / len(networks)
+        if not sparse.issparse(x):
+            x = x.astype(dtype, copy=False)
+        logits = (network_logits(layers, m, x, dtype) for m in networks)
+        return sum(map(split_logits, logits), np.zeros((), dtype)) / len(networks)
 
     def predict(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Apply `finish` to the outputs of raw rows, a chunk at a time; rows first."""
@@ -56,8 +59,11 @@ class Model:
         result = np.empty((X.shape[0], *sample.shape[:-1]), sample.dtype)
         for rows in chunks(X, 2**18):
             Z, part = prepare(X[rows], self.scaling), result[rows]
+            # In float32, BLAS rounds a row differently by its place among the others.
+            Z = Z if sparse.issparse(Z) else Z.astype(np.float64)
             for i in range(0, Z.shape[0], step):
-                part[i : i + step] = finish(self.outputs(Z[i : i + step], networks)).T
+                outputs = self.outputs(Z[i : i + step], networks, np.float64)
+                part[i : i + step] = finish(outputs).T
         return result
 
 

@@ -9,7 +9,6 @@ from .embedding import Embedding, embed
 
 # Dropout masks repeat with this prime period, so that a sparse cell can look its up.
 _PERIOD = 65521
-_POWER = 2
 
 
 class NoisyInputs:
@@ -46,10 +45,10 @@ class NoisyInputs:
         """Return (M, B, inputs + 1) values, or a list of M sparse matrices."""
         if self._blend:
             shares = self._rng.random(dtype=np.float32, out=self._shares)
-            shares **= _POWER
+            shares *= shares  # Most rows move only a little.
             shares *= self._blend
             shares[:, -1] = 0  # The last row has no neighbour.
-        start = self._rng.integers(_PERIOD) if self._dropout else 0
+        start = int(self._rng.integers(_PERIOD)) if self._dropout else 0
         if self._stays_sparse:
             return [
                 self._dropped(self._sparse(rows, m), m, start) for m in range(len(rows))

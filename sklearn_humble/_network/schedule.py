@@ -22,7 +22,4 @@ def auto_decay(n_steps: int) -> float:
 
 def auto_blend(n_rows: int) -> float:
     """Return how far rows are blended: it helps a small table and blurs a large one."""
-    return float(np.interp(n_rows, [1200, 2500], [_BLEND, 0]))
-
-
-_BLEND = 0.5
+    return float(np.interp(n_rows, [1200, 2500], [0.5, 0]))

@@ -80,9 +80,10 @@ class Trainer:
         gamma = settings.gamma if model.n_epochs >= settings.warmup_epochs else 0.0
         self.outcomes[:] = 0
         with np.errstate(all="ignore"):  # Divergence is reported by name, below.
-            sums = sum(self._run(*run, gamma) for run in self._batches.runs(self._rng))
+            runs = self._batches.runs(self._rng)
+            sums = np.sum([self._run(*run, gamma) for run in runs], axis=0)
             self._adam.tidy()
-            mean_loss, mean_r = np.asarray(sums)[:2] / np.asarray(sums)[2]
+            mean_loss, mean_r = sums[:2] / sums[2]
             size = np.dot(model.weights, model.weights)
         model.n_epochs += 1
         if mean_loss > _DIVERGED or not size < _DIVERGED**2 * len(model.weights):

@@ -21,11 +21,11 @@ def test_matches_textbook_adam():
 
 def test_a_dead_unit_decays_and_never_goes_denormal():
     w, g, moments = np.ones(3, np.float32), np.zeros(3, np.float32), fresh_moments(3)
-    moments[:] = [[1e-12], [1e-6]]
+    moments[:] = [[1e-12], [1]]
     adam = Adam(w, g, moments, 0)
-    for t in range(1, 3001):
+    for t in range(1, 12_001):
         adam.step(0.1, decay=0.5)
         if t == 32:
-            assert_allclose(w, np.exp(-0.05 * 32), rtol=1e-4)
+            assert_allclose(w, 0.95**32, rtol=1e-4)
         values = abs(np.append(w, moments))
         assert not ((values > 0) & (values < np.finfo(np.float32).tiny)).any()

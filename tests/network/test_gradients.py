@@ -98,4 +98,4 @@ def test_backprop(hidden, dropout, is_sparse):
     )
     assert_allclose(network.gradient, numeric, atol=1e-7)
     if not dropout:
-        assert_allclose(network_logits(layer_views(weights, sizes), 1, x[1]), z[1])
+        assert_allclose(network_logits(layer_views(weights, sizes), 1, x[1], float), z[1])
