@@ -8,13 +8,14 @@ and on a few pilot rows, which take no part in the tests. The manual has the pro
 import warnings
 
 import numpy as np
-from scipy.special import bdtr, betaincinv, gammainccinv
+from scipy.special import bdtr, bdtrin, betaincinv, gammainccinv
 
 # Each candidate admits this many times the rows of the one before it.
-_GROWTH = 1.002
+_GROWTH = 1.01
 # Testing starts afresh whenever the rows have grown fourfold, so that bad luck in
 # the first few hundred rows does not waste a large sample.
 _RESTART_EVERY = round(np.log(4) / np.log(_GROWTH))
+_FEW_ERRORS = 6
 
 
 def certified_threshold(
@@ -36,41 +37,49 @@ def certified_threshold(
 def _learn_then_test(
     correct: np.ndarray, confidence: np.ndarray, max_risk: float, delta: float, floor: float
 ) -> float:
-    candidates, tested = _candidates(confidence, max_risk, delta, floor)
-    answered = _count_at_least(confidence[tested], candidates)
-    errors = _count_at_least(confidence[tested & ~correct], candidates)
-    p_values = bdtr(errors, answered, max_risk)
+    # Scattered, so that a sorted file does no harm, and the same on every run.
+    rows = np.random.RandomState(0).permutation(len(correct))
+    candidates, n_pilot = _candidates(confidence[rows], max_risk, delta, floor)
+    wrong, confidence = ~correct[rows[n_pilot:]], confidence[rows[n_pilot:]]
+    answered = _count_at_least(confidence, candidates)
+    p_on_all = bdtr(_count_at_least(confidence[wrong], candidates), answered, max_risk)
 
     shares = np.zeros(len(candidates))
     shares[::_RESTART_EVERY] = 1
     shares *= delta / shares.sum()
+    # Rows beyond those that allow k errors, short of allowing k + 1, can only add
+    # errors. That waste is large in a small test, so it counts just the first rows.
+    sizes = np.ceil(bdtrin(np.arange(_FEW_ERRORS + 1), shares[0], max_risk))
+    p_values = p_on_all.copy()
+    for i in np.flatnonzero((answered > sizes[0]) & (answered < sizes[-1])):
+        size = int(sizes[sizes <= answered[i]][-1])
+        p_values[i] = bdtr(wrong[confidence >= candidates[i]][:size].sum(), size, max_risk)
+
     certified, level = np.inf, 0.0
-    for candidate, p_value, share in zip(candidates, p_values, shares, strict=True):
-        level += share
-        if p_value < level:  # A test that passes hands its level on to the next.
+    for i, candidate in enumerate(candidates):
+        level += shares[i]
+        if p_values[i] >= level:
+            level = 0.0  # Only a test that passes hands its level on to the next.
+        elif p_on_all[i] < level:
             certified = float(candidate)
-        else:
-            level = 0.0
     return certified
 
 
 def _candidates(
     confidence: np.ndarray, max_risk: float, delta: float, floor: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the thresholds from strict to lax, and the mask of rows to test them on."""
+) -> tuple[np.ndarray, int]:
+    """Return the thresholds from strict to lax, and how many first rows chose them."""
     n_rows = len(confidence)
     # The number of rows among which one error would still pass, and between two and
     # three, by the Poisson limit of the binomial. An earlier start fails on bad luck.
-    fewest, ample = gammainccinv(1 + np.array([1, 2.5]), delta) / max_risk
+    fewest, ample = gammainccinv(1 + np.array([1, 2.7]), delta) / max_risk
     start = np.clip(n_rows / 3, fewest, ample)
-    # Scattered, so that a sorted file does no harm, and the same on every run.
-    pilot = np.random.RandomState(0).permutation(n_rows) < max(25, n_rows // 20)
-    n_tested = n_rows - pilot.sum()
-    if n_tested <= start:
-        return np.array([floor]), np.ones(n_rows, dtype=bool)
-    coverages = np.exp(np.arange(np.log(start / n_tested), 0, np.log(_GROWTH)))
-    thresholds = np.quantile(confidence[pilot], 1 - coverages, method="weibull")
-    return np.append(thresholds[thresholds > floor], floor), ~pilot
+    n_pilot = max(25, n_rows // 25)
+    if n_rows - n_pilot <= start:
+        return np.array([floor]), 0
+    coverages = np.exp(np.arange(np.log(start / (n_rows - n_pilot)), 0, np.log(_GROWTH)))
+    thresholds = np.quantile(confidence[:n_pilot], 1 - coverages, method="weibull")
+    return np.append(thresholds[thresholds > floor], floor), n_pilot
 
 
 def _count_at_least(values: np.ndarray, thresholds: np.ndarray) -> np.ndarray:

@@ -33,13 +33,12 @@ DEFAULTS = [
 
 def expected_failures(estimator):
     failures, abstains = {}, any(estimator is default for default in DEFAULTS)
-    if abstains:
+    if abstains and not isinstance(estimator, NoveltyAbstainer):
         failures["check_classifiers_train"] = "an abstention is not the likeliest class"
-    random_rows = abstains and isinstance(estimator, ThresholdAbstainer | NoveltyAbstainer)
-    if random_rows or isinstance(estimator, HumbleMLPClassifier):
+    if isinstance(estimator, HumbleMLPClassifier):
         for kind in ("dense", "sparse"):
             name = f"check_sample_weight_equivalence_on_{kind}_data"
-            failures[name] = "repeated rows change the folds, batches or neighbours"
+            failures[name] = "repeated rows change the folds and the batches"
     return failures
 
 

@@ -23,13 +23,13 @@ def frozen():
 
 
 @pytest.mark.filterwarnings("ignore:No threshold can be certified")
-@pytest.mark.parametrize(("n_rows", "least_coverage"), [(1000, 0.47), (3000, 0.58)])
+@pytest.mark.parametrize(("n_rows", "least_coverage"), [(1000, 0.5), (3000, 0.6)])
 def test_simulation(frozen, n_rows, least_coverage):
     rng = np.random.default_rng(1)
-    X, y = draw(200_000, rng)
+    X, y = draw(1_000_000, rng)
     confidence, wrong = frozen.predict_proba(X).max(axis=1), frozen.predict(X) != y
     model = ThresholdAbstainer(frozen, max_risk=0.02, delta=0.1)
-    answered = [confidence >= model.fit(*draw(n_rows, rng)).threshold_ for _ in range(150)]
+    answered = [confidence >= model.fit(*draw(n_rows, rng)).threshold_ for _ in range(300)]
     assert np.mean([wrong[a].sum() > 0.02 * a.sum() for a in answered]) <= 0.1
     assert np.mean(answered) > least_coverage
 

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-_BUDGET = 9000
-
 
 def auto_batch_size(n_rows: int) -> int:
     """Return 128, or more where an epoch would still have hundreds of steps."""
@@ -12,7 +10,7 @@ def auto_batch_size(n_rows: int) -> int:
 
 def auto_epochs(n_rows: int) -> int:
     """Return fewer epochs, but more steps, for more rows."""
-    return int(np.clip(_BUDGET / n_rows**0.55, 15, 150))
+    return int(np.clip(10_000 / n_rows**0.55, 15, 150))
 
 
 def auto_decay(n_steps: int) -> float:

@@ -1,0 +1,108 @@
+"""How time and memory grow with the data, on one thread.
+
+Run as: python examples/benchmarks/growth.py
+"""
+
+import time
+import tracemalloc
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
+
+from sklearn_humble import HumbleMLPClassifier, NoveltyAbstainer
+from sklearn_humble.datasets import load_noisy_digits
+from sklearn_humble.metrics import augrc, aurc, risk_coverage_curve
+
+rng = np.random.default_rng(0)
+
+
+def seconds(function: Callable[..., Any], *args: Any, repeats: int = 2) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function(*args)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peak_bytes(function: Callable[..., Any], *args: Any) -> int:
+    """Return the most memory that the call holds at once, beyond its arguments."""
+    tracemalloc.start()
+    function(*args)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def table(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    X = rng.normal(size=(n_rows, 50))
+    return X, X[:, :5].argmax(axis=1)
+
+
+def dense_rows() -> None:
+    (X, y), model = table(500_000), HumbleMLPClassifier(max_iter=1, warmup_epochs=0)
+    ratio = seconds(model.fit, X, y) / seconds(model.fit, X[:50_000], y[:50_000])
+    print(f"An epoch, 500,000 rows over 50,000: {ratio:.1f}")
+    for name, call in {"fit": (model.fit, X, y), "predict": (model.predict, X)}.items():
+        print(f"Extra memory of {name} over the float32 data: ", end="")
+        print(f"{peak_bytes(*call) / (4 * X.size):.2f}")
+
+
+def sparse_rows() -> None:
+    X = sparse.random(20_000, 50_000, density=0.001, format="csr", random_state=rng)
+    model = HumbleMLPClassifier((16,), max_iter=1)
+    peak = peak_bytes(model.fit, X, rng.integers(10, size=20_000))
+    print(f"Sparse 20,000 x 50,000, hidden layers (16,): {peak / 1e6:.0f} MB")
+
+
+def digits_and_streams() -> None:
+    for noise in ("uniform", "gaussian", "gradual"):
+        X, y = load_noisy_digits(noise=noise, return_X_y=True, random_state=0)
+        X, X_test, y, y_test = train_test_split(
+            X, y, test_size=0.4, stratify=y, random_state=0
+        )
+        model, stream = (
+            HumbleMLPClassifier(random_state=0),
+            HumbleMLPClassifier(random_state=0),
+        )
+        cost = (
+            f"{seconds(model.fit, X, y):.1f} s, {peak_bytes(model.fit, X, y) / 1e6:.0f} MB"
+        )
+        for rows in np.array_split(np.arange(len(y)), 4) * 30:
+            stream.partial_fit(X[rows], y[rows], classes=range(10))
+        gap = stream.score(X_test, y_test) - model.score(X_test, y_test)
+        print(f"Digits, {noise}: fit takes {cost}; 30 streamed passes score {gap:+.3f}")
+
+
+def curves() -> None:
+    confidence = rng.uniform(size=1_000_000)
+    rows = rng.uniform(size=len(confidence)) < confidence, confidence
+    for function in (risk_coverage_curve, aurc, augrc):
+        ratio = seconds(function, *rows, repeats=5) / seconds(
+            np.argsort, confidence, repeats=5
+        )
+        per_row = peak_bytes(function, *rows) / len(confidence)
+        print(
+            f"{function.__name__}, a million rows: {ratio:.1f} argsorts, {per_row:.0f} B a row"
+        )
+
+
+def guard() -> None:
+    (X, y), model = table(1_000_000), NoveltyAbstainer(DummyClassifier())
+    ratio = seconds(model.fit, X, y) / seconds(model.fit, X[:10_000], y[:10_000])
+    print(f"Fitting the guard, a million rows over 10,000: {ratio:.1f}, ", end="")
+    print(f"in {peak_bytes(model.fit, X, y) / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    with threadpool_limits(1):
+        for measure in (dense_rows, sparse_rows, digits_and_streams, curves, guard):
+            measure()

@@ -1,0 +1,66 @@
+"""How well the budget and the guard keep their word on new rows.
+
+Run as: python examples/benchmarks/operating_points.py [CSV files with a label column]
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+
+from sklearn_humble import HumbleMLPClassifier, NoveltyAbstainer, ThresholdAbstainer
+from sklearn_humble.datasets import load_noisy_digits
+
+SEEDS = 0, 1, 2
+
+
+def one_split(X: Any, y: Any, seed: int) -> dict[str, float]:
+    X, X_test, y, _ = train_test_split(X, y, test_size=0.4, stratify=y, random_state=seed)
+    network = HumbleMLPClassifier(random_state=seed)
+    budget = ThresholdAbstainer(network, coverage=0.8, n_jobs=-1, random_state=seed).fit(
+        X, y
+    )
+    result = {"coverage, 0.8 asked": 1 - budget.predict_abstention(X_test).mean()}
+    far = np.random.default_rng(seed).normal(
+        np.nanmean(X, 0), 10 * np.nanstd(X, 0), X.shape
+    )
+    # Around a model that never abstains, every abstention is the guard's.
+    silent = HumbleMLPClassifier(gamma=0, max_iter=1)
+    for rate in (0.05, 0.01):
+        guard = NoveltyAbstainer(silent, false_alarm_rate=rate, random_state=seed).fit(X, y)
+        result[f"false alarms, {rate} asked"] = guard.predict_abstention(X_test).mean()
+    return result | {"far rows flagged": guard.predict_abstention(far).mean()}
+
+
+def unseen_digit(digit: int) -> dict[str, float]:
+    X, y = load_digits(return_X_y=True)
+    known = y != digit
+    X_train, X_test, y_train, _ = train_test_split(
+        X[known], y[known], test_size=0.4, stratify=y[known], random_state=0
+    )
+    network = HumbleMLPClassifier(gamma=0.9, random_state=0)
+    guard = NoveltyAbstainer(network, false_alarm_rate=0.05, random_state=0)
+    models = {"guarded": guard.fit(X_train, y_train), "alone": guard.estimator_}
+    return {
+        f"{name}, {kind}": model.predict_abstention(rows).mean()
+        for name, model in models.items()
+        for kind, rows in {"unseen digit": X[~known], "known digits": X_test}.items()
+    }
+
+
+if __name__ == "__main__":
+    data = {"noisy digits": load_noisy_digits(return_X_y=True, random_state=0)}
+    for path in map(Path, sys.argv[1:]):
+        frame = pd.read_csv(path)
+        data[path.name] = frame.drop(columns="label").to_numpy(float), frame["label"]
+    means = {
+        name: pd.DataFrame([one_split(X, y, seed) for seed in SEEDS]).mean()
+        for name, (X, y) in data.items()
+    }
+    print(pd.DataFrame(means).round(3).to_string(), end="\n\n")
+    print("Abstained on, with each digit left out in turn")
+    print(pd.DataFrame(map(unseen_digit, range(10))).mean().round(3).to_string())
