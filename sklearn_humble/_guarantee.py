@@ -42,7 +42,7 @@ def _learn_then_test(
     candidates, n_pilot = _candidates(confidence[rows], max_risk, delta, floor)
     wrong, confidence = ~correct[rows[n_pilot:]], confidence[rows[n_pilot:]]
     answered = _count_at_least(confidence, candidates)
-    p_on_all = bdtr(_count_at_least(confidence[wrong], candidates), answered, max_risk)
+    p_values = bdtr(_count_at_least(confidence[wrong], candidates), answered, max_risk)
 
     shares = np.zeros(len(candidates))
     shares[::_RESTART_EVERY] = 1
@@ -50,18 +50,17 @@ def _learn_then_test(
     # Rows beyond those that allow k errors, short of allowing k + 1, can only add
     # errors. That waste is large in a small test, so it counts just the first rows.
     sizes = np.ceil(bdtrin(np.arange(_FEW_ERRORS + 1), shares[0], max_risk))
-    p_values = p_on_all.copy()
     for i in np.flatnonzero((answered > sizes[0]) & (answered < sizes[-1])):
         size = int(sizes[sizes <= answered[i]][-1])
         p_values[i] = bdtr(wrong[confidence >= candidates[i]][:size].sum(), size, max_risk)
 
     certified, level = np.inf, 0.0
-    for i, candidate in enumerate(candidates):
-        level += shares[i]
-        if p_values[i] >= level:
-            level = 0.0  # Only a test that passes hands its level on to the next.
-        elif p_on_all[i] < level:
+    for candidate, p_value, share in zip(candidates, p_values, shares, strict=True):
+        level += share
+        if p_value < level:  # A test that passes hands its level on to the next.
             certified = float(candidate)
+        else:
+            level = 0.0
     return certified
 
 

@@ -7,6 +7,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +16,7 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
+from torch.nn.functional import cross_entropy
 
 from sklearn_humble import HumbleMLPClassifier
 
@@ -24,7 +26,7 @@ SHAPES = [
     (20_000, 16, (128, 128), 26, 20),
     (20_000, 784, (256,), 10, 10),
 ]
-BATCH, REPEATS, GAMMA = 200, 3, 0.7
+BATCH, REPEATS, GAMMA, WARMUP = 200, 3, 0.7, 3
 Hidden = tuple[int, ...]
 
 
@@ -40,20 +42,25 @@ def mlp(X: np.ndarray, y: np.ndarray, hidden: Hidden, epochs: int) -> None:
     )
 
 
-def pytorch(X: np.ndarray, y: np.ndarray, hidden: Hidden, epochs: int) -> None:
-    """Train with fused Adam and the built-in cross-entropy, which is its fastest loss."""
+def humble_loss(z: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    z_y = z.gather(1, y[:, None])[:, 0]
+    return (z.logsumexp(1) - torch.logaddexp(z_y, z[:, -1] + np.log(GAMMA))).mean()
+
+
+def pytorch(
+    X: np.ndarray, y: np.ndarray, hidden: Hidden, epochs: int, loss: Callable
+) -> None:
     rows, labels = torch.as_tensor(X, dtype=torch.float32), torch.as_tensor(y)
     layers = []
     for n_in, n_out in pairwise([X.shape[1], *hidden, y.max() + 2]):
         layers += [torch.nn.Linear(n_in, n_out), torch.nn.ReLU()]
     network = torch.nn.Sequential(*layers[:-1])
     adam = torch.optim.Adam(network.parameters(), fused=True)
-    for _ in range(epochs):
+    for epoch in range(epochs):
+        criterion = cross_entropy if epoch < WARMUP else loss
         for batch in torch.randperm(len(y)).split(BATCH):
             adam.zero_grad()
-            torch.nn.functional.cross_entropy(
-                network(rows[batch]), labels[batch]
-            ).backward()
+            criterion(network(rows[batch]), labels[batch]).backward()
             adam.step()
 
 
@@ -74,38 +81,37 @@ def products(X: np.ndarray, y: np.ndarray, hidden: Hidden, epochs: int) -> None:
             np.matmul(left, right, out=out)
 
 
-def ratios(
-    contenders: list[Callable[..., None]], dtype: type, threads: int
-) -> pd.DataFrame:
+CONTENDERS = {
+    "ours": humble,
+    "MLPClassifier": mlp,
+    "PyTorch, the same loss": partial(pytorch, loss=humble_loss),
+    "PyTorch, cross-entropy": partial(pytorch, loss=cross_entropy),
+    "bare products": products,
+}
+
+
+def ratios(dtype: type, threads: int) -> pd.DataFrame:
     """Return each contender's time over ours, from the best of interleaved repeats."""
     torch.set_num_threads(threads)
     rng, rows = np.random.default_rng(0), {}
     for n_rows, n_features, hidden, n_classes, epochs in SHAPES:
         X = rng.normal(size=(n_rows, n_features)).astype(dtype)
         y = (X @ rng.normal(size=(n_features, n_classes))).argmax(axis=1)
-        best = {train.__name__: np.inf for train in [humble, *contenders]}
-        for train in [humble, *contenders] * REPEATS:
+        best = dict.fromkeys(CONTENDERS, np.inf)
+        for name in [*CONTENDERS] * REPEATS:
             with threadpool_limits(threads):
                 start = time.perf_counter()
-                train(X, y, hidden, epochs)
-                best[train.__name__] = min(
-                    best[train.__name__], time.perf_counter() - start
-                )
-        ours = best.pop("humble")
+                CONTENDERS[name](X, y, hidden, epochs)
+                best[name] = min(best[name], time.perf_counter() - start)
+        ours = best.pop("ours")
         rows[f"{n_rows} x {n_features}"] = pd.Series(best) / ours
     table = pd.DataFrame(rows)
     table["geometric mean"] = np.exp(np.log(table).mean(axis=1))
-    if "products" in table.index:
-        table.loc["products"] = 1 / table.loc["products"]
-    names = {"mlp": "MLPClassifier / ours", "pytorch": "PyTorch / ours"}
-    return table.rename(names | {"products": "ours / bare products"}).round(2)
+    return table.round(2)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
-    for title, *case in [
-        ("One thread, float64 input", [mlp, pytorch, products], np.float64, 1),
-        ("One thread, float32 input", [mlp, pytorch], np.float32, 1),
-        ("All cores, float64 input", [mlp, pytorch], np.float64, os.cpu_count()),
-    ]:
-        print(title, ratios(*case).to_string(), sep="\n", end="\n\n", flush=True)
+    for dtype, threads in [(np.float64, 1), (np.float32, 1), (np.float64, os.cpu_count())]:
+        print(f"Time over ours, with {dtype.__name__} input on {threads} thread(s)")
+        print(ratios(dtype, threads).to_string(), end="\n\n", flush=True)

@@ -73,7 +73,7 @@ class Backprop:
         shapes = [(n_networks, batch_size, width + 1) for width in sizes[1:-1]]
         self._hidden = [np.ones(shape, dtype) for shape in shapes]
         self._gates = [np.zeros(shape, dtype) for shape in shapes]
-        self._logits = np.zeros((n_networks, sizes[-1], batch_size), dtype)
+        self.logits = np.zeros((n_networks, sizes[-1], batch_size), dtype)
         self._dropout = dropout
         # A unit is active above its bar: 0 for a ReLU, infinity if it is dropped.
         largest = max((h.size for h in self._hidden), default=0)
@@ -81,8 +81,8 @@ class Backprop:
         self._bars[rng.random(len(self._bars), dtype=np.float32) < dropout] = np.inf
         self._rng = rng
 
-    def forward(self, x: Any) -> np.ndarray:
-        """Return the logits."""
+    def forward(self, x: Any) -> None:
+        """Fill `logits`."""
         for layer, h, gate in zip(self._layers, self._hidden, self._gates, strict=False):
             _product(x, layer, out=h[..., :-1])
             start = self._rng.integers(_OFFSETS) if self._dropout else 0
@@ -92,12 +92,11 @@ class Backprop:
                 gate[..., -1] = 1
             h *= gate
             x = h
-        _product(x, self._layers[-1], out=self._logits.swapaxes(1, 2))
-        return self._logits
+        _product(x, self._layers[-1], out=self.logits.swapaxes(1, 2))
 
-    def backward(self, x: Any, d_logits: np.ndarray) -> None:
-        """Fill `gradient` for the batch that last went forward."""
-        delta = d_logits.swapaxes(1, 2)
+    def backward(self, x: Any) -> None:
+        """Fill `gradient`, once `logits` holds the loss's derivative by them."""
+        delta = self.logits.swapaxes(1, 2)
         for i in range(len(self._hidden), 0, -1):
             h = self._hidden[i - 1]
             np.matmul(h.swapaxes(1, 2), delta, out=self._gradients[i])

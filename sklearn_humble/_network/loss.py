@@ -7,7 +7,6 @@ the true class's share of the gradient is r = q_y / (q_y + gamma * exp(u)).
 import math
 
 import numpy as np
-from scipy.special import expit
 
 # exp of this is nothing beside 1, and products of such numbers are not yet denormal.
 _FLOOR = -25.0
@@ -25,6 +24,11 @@ def loss(log_q_y: np.ndarray, u: np.ndarray, gamma: float, c: float) -> np.ndarr
     return (1 - c) * (_softplus(u) - _softplus(u + _log(gamma) - log_q_y)) - log_q_y
 
 
+def true_class_share(log_q_y: np.ndarray, u: np.ndarray, gamma: float) -> np.ndarray:
+    """Return each row's r."""
+    return 1 / (1 + np.exp(np.clip(u + _log(gamma) - log_q_y, _FLOOR, -_FLOOR)))
+
+
 def _softplus(x: np.ndarray) -> np.ndarray:
     """Return log(1 + exp(x)), several times faster than ``np.logaddexp`` does."""
     return np.maximum(x, 0) + np.log1p(np.exp(np.maximum(-abs(x), _FLOOR)))
@@ -35,15 +39,17 @@ def _log(gamma: float) -> float:
 
 
 class LossGradient:
-    """Overwrites (M, K + 1, B) logits with the gradient of their weighted loss."""
+    """Overwrites the (M, K + 1, B) logits `z` with the gradient of their weighted loss."""
 
-    def __init__(self, shape: tuple[int, int, int], c: float, dtype: type) -> None:
-        n_networks, n_outputs, batch_size = shape
-        self._c = c
-        self._scratch: list[np.ndarray] = list(np.zeros((4, n_networks, batch_size), dtype))
-        self._floor: np.ndarray = np.full(
-            (n_networks, n_outputs - 1, batch_size), _FLOOR, dtype
-        )
+    def __init__(self, z: np.ndarray, c: float) -> None:
+        n_networks, n_outputs, batch_size = z.shape
+        self._views = z, z[:, :-1], z[:, -1], z.reshape(-1)
+        self._humble_share = z.dtype.type(1 - c)
+        self._scratch = list(np.zeros((2, n_networks, batch_size), z.dtype))
+        self._odds = np.zeros((2, n_networks, batch_size), z.dtype)
+        # Arrays, because NumPy's maximum with a scalar is several times slower.
+        self._floor = np.full_like(z[:, :-1], _FLOOR)
+        self._ceiling = np.full_like(self._odds, -_FLOOR)
         first_cell = np.arange(n_networks)[:, None] * n_outputs * batch_size
         self._class_0 = first_cell + np.arange(batch_size)
 
@@ -53,17 +59,17 @@ class LossGradient:
 
     def __call__(
         self,
-        z: np.ndarray,
         cells: np.ndarray,
         weight: np.ndarray,
         gamma: float,
         held_out_log_q_y: np.ndarray | None,
         record: np.ndarray,
     ) -> None:
-        """Also fill the (4, M, B) `record` with log q_y, the top log q, u and r."""
-        log_q_y, top, u, r = record
-        total, a, pull, spare = self._scratch
-        classes, z_a, flat = z[:, :-1], z[:, -1], z.reshape(-1)
+        """Also fill the (3, M, B) `record` with log q_y, the top log q, and u."""
+        z, classes, z_a, flat = self._views
+        log_q_y, top, u = record[0], record[1], record[2]
+        (total, spare), both = self._scratch, self._odds
+        a, pull = both[0], both[1]
 
         np.maximum.reduce(classes, axis=1, out=top)
         z -= top[:, None]
@@ -74,18 +80,17 @@ class LossGradient:
         log_q_y += top
         np.add(z_a, top, out=u)
 
-        np.subtract(log_q_y if held_out_log_q_y is None else held_out_log_q_y, u, out=r)
-        r -= _log(gamma)
-        expit(np.maximum(r, self._floor[:, 0], out=r), out=r)
-        expit(np.maximum(u, self._floor[:, 0], out=a), out=a)
+        # With w the weight and h = (1 - c) * w, find h * a and h * (1 - r) at once:
+        # each is h / (1 + exp(x)), for x = -u and for x = logit(r).
+        np.negative(u, out=a)
+        np.add(log_q_y if held_out_log_q_y is None else held_out_log_q_y, a, out=pull)
+        pull -= _log(gamma)
+        np.exp(np.minimum(both, self._ceiling, out=both), out=both)
+        both += 1
+        np.divide(np.multiply(weight, self._humble_share, out=spare), both, out=both)
 
-        # With w the weight and h = (1 - c) * w the part of it on the abstention loss:
-        #   d z_k = q_k * (w - h * a) - [k = y] * (w - h * (1 - r))
-        #   d z_a = h * a - h * (1 - r)
-        humble = np.multiply(weight, 1 - self._c, out=spare)
-        a *= humble
-        np.subtract(1, r, out=pull)
-        pull *= humble
+        # d z_a = h * a - h * (1 - r)
+        # d z_k = q_k * (w - h * a) - [k = y] * (w - h * (1 - r))
         np.subtract(a, pull, out=z_a)
         np.divide(np.subtract(weight, a, out=a), total, out=a)
         classes *= a[:, None]

@@ -10,13 +10,14 @@ from .adam import Adam, fresh_moments
 from .batches import Batches
 from .held_out import HeldOut
 from .layers import Backprop
-from .loss import LossGradient, loss
+from .loss import LossGradient, loss, true_class_share
 from .model import Model
 from .noise import NoisyInputs
 from .schedule import auto_blend, auto_decay
 
 # Guessing costs log(K). A mean loss this far beyond it does not come back.
 _DIVERGED = 1e4
+# A stream has no decay to settle in, so it takes this share of the first step size.
 _STREAM = 0.3
 
 
@@ -67,8 +68,9 @@ class Trainer:
         self._backprop = Backprop(
             model.weights, model.sizes, size, settings.dropout, self._rng
         )
-        shape = n_networks, model.sizes[-1], size
-        self._loss_gradient = LossGradient(shape, settings.class_loss_weight, np.float32)
+        self._loss_gradient = LossGradient(
+            self._backprop.logits, settings.class_loss_weight
+        )
         self._moments, n_steps = model.adam or (fresh_moments(len(model.weights)), 0)
         self._adam = Adam(model.weights, self._backprop.gradient, self._moments, n_steps)
         # The weight of each class's rows that were wrong, right and abstained on.
@@ -111,24 +113,26 @@ class Trainer:
         y = self._y[rows]
         cells = self._loss_gradient.cells(y)
         weight = (self._weight[rows] * counts / self.settings.batch_size).astype(np.float32)
-        held_out: Any = [None] * len(rows)
+        held_out = None
         if self._held_out is not None and self._model.n_networks > 1:
             held_out = self._held_out.log_q_y[rows]
-        record = np.empty((len(rows), 4, *rows.shape[1:]), np.float32)
+        record = np.empty((len(rows), 3, *rows.shape[1:]), np.float32)
 
         for i in range(len(rows)):
             x = self._inputs(rows[i])
-            z = self._backprop.forward(x)
-            self._loss_gradient(z, cells[i], weight[i], gamma, held_out[i], record[i])
-            self._backprop.backward(x, z)
+            self._backprop.forward(x)
+            judged = None if held_out is None else held_out[i]
+            self._loss_gradient(cells[i], weight[i], gamma, judged, record[i])
+            self._backprop.backward(x)
             self._adam.step(*self._rate_and_decay())
             self._model.n_steps += 1
 
-        log_q_y, top, u, r = record.swapaxes(0, 1)
+        log_q_y, top, u = record.swapaxes(0, 1).copy()
+        r = true_class_share(log_q_y if held_out is None else held_out, u, gamma)
         if self._held_out is None:
             self._tally(y, log_q_y == top, (u > top) & (self.settings.gamma > 0), weight)
         losses = loss(log_q_y, u, gamma, self.settings.class_loss_weight)
-        return np.array([(weight * v).sum(dtype=np.float64) for v in (losses, r, 1)])
+        return np.array([np.vdot(weight, losses), np.vdot(weight, r), weight.sum()], float)
 
     def _rate_and_decay(self) -> tuple[float, float]:
         settings, step = self.settings, self._model.n_steps

@@ -5,7 +5,7 @@ from sklearn_humble._network.adam import BETA_1, BETA_2, Adam, fresh_moments
 
 
 def test_matches_textbook_adam():
-    rng, n = np.random.default_rng(0), 40_000  # More than one block.
+    rng, n = np.random.default_rng(0), 60_000  # More than one block.
     w = rng.normal(size=n).astype(np.float32)
     g = np.zeros_like(w)
     adam = Adam(w, g, fresh_moments(n), 0)

@@ -10,7 +10,7 @@ from sklearn_humble._network.layers import (
     layer_views,
     network_logits,
 )
-from sklearn_humble._network.loss import LossGradient, loss
+from sklearn_humble._network.loss import LossGradient, loss, true_class_share
 
 M, K, B = 2, 3, 7
 Y = np.random.default_rng(0).integers(K, size=(M, B))
@@ -29,9 +29,9 @@ def written_out(z, gamma, c):
 
 
 def gradient(z, gamma, c, held_out=None):
-    z, record = z.copy(), np.zeros((4, M, B))
-    function = LossGradient(z.shape, c, np.float64)
-    function(z, function.cells(Y), WEIGHT, gamma, held_out, record)
+    z, record = z.copy(), np.zeros((3, M, B))
+    function = LossGradient(z, c)
+    function(function.cells(Y), WEIGHT, gamma, held_out, record)
     return z, record
 
 
@@ -49,7 +49,7 @@ def finite_differences(function, x, step=1e-5):
 @pytest.mark.parametrize("c", [0, 0.3, 1])
 def test_loss_and_gradient(scale, gamma, c):
     z = scale * np.random.default_rng(2).normal(size=(M, K + 1, B))
-    analytic, (log_q_y, _, u, _) = gradient(z, gamma, c)
+    analytic, (log_q_y, _, u) = gradient(z, gamma, c)
     numeric = finite_differences(lambda z: (WEIGHT * written_out(z, gamma, c)).sum(), z)
     assert_allclose(analytic, numeric, atol=1e-6)
     assert_allclose(loss(log_q_y, u, gamma, c), written_out(z, gamma, c), atol=1e-8)
@@ -58,7 +58,7 @@ def test_loss_and_gradient(scale, gamma, c):
 def test_gamma_zero_is_cross_entropy():
     z = np.random.default_rng(3).normal(size=(M, K + 1, B))
     one_hot = np.eye(K + 1)[Y].swapaxes(1, 2)
-    analytic, (log_q_y, _, u, _) = gradient(z, 0, 0)
+    analytic, (log_q_y, _, u) = gradient(z, 0, 0)
     assert_allclose(analytic, WEIGHT[:, None] * (softmax(z, axis=1) - one_hot))
     assert_allclose(loss(log_q_y, u, 0, 0), -true_class(log_softmax(z, axis=1)))
 
@@ -74,7 +74,7 @@ def test_cross_fitted_gradient_holds_r_constant():
         return -(WEIGHT * (r * true_class(log_p) + (1 - r) * log_p[:, -1])).sum()
 
     analytic, record = gradient(z, 0.7, 0, np.log(q_held_out))
-    assert_allclose(record[3], r)
+    assert_allclose(true_class_share(np.log(q_held_out), record[2], 0.7), r)
     assert_allclose(analytic, finite_differences(surrogate, z), atol=1e-8)
 
 
@@ -89,10 +89,12 @@ def test_backprop(hidden, dropout, is_sparse):
 
     def forward(weights):
         network = Backprop(weights, sizes, B, dropout, np.random.default_rng(6))
-        return network, network.forward(x)
+        network.forward(x)
+        return network, network.logits.copy()
 
     network, z = forward(weights)
-    network.backward(x, gradient(z, 0.6, 0.3)[0])
+    network.logits[:] = gradient(z, 0.6, 0.3)[0]
+    network.backward(x)
     numeric = finite_differences(
         lambda w: (WEIGHT * written_out(forward(w)[1], 0.6, 0.3)).sum(), weights
     )
