@@ -8,7 +8,6 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import get_tags
-from sklearn.utils.parallel import Parallel, delayed
 
 from ._labels import positions
 from ._validation import check_number
@@ -18,7 +17,7 @@ Split = tuple[np.ndarray, np.ndarray]
 
 
 def make_splits(
-    cv: Any, X: Any, y: np.ndarray, groups: Any, *, stratify: bool, random_state: Any
+    cv: Any, X: Any, y: np.ndarray, groups: Any, random_state: Any, *, stratify: bool
 ) -> list[Split]:
     """Return (training, held-out) row numbers. A number of folds means shuffled folds."""
     cv = 5 if cv is None else cv
@@ -62,38 +61,32 @@ def _length(value: Any) -> int | None:
     return next(iter(getattr(value, "shape", ())), None)
 
 
-def out_of_fold_proba(
-    estimator: Any,
-    X: Any,
-    y: np.ndarray,
-    params: dict[str, Any],
-    splits: list[Split],
-    classes: np.ndarray,
-    n_jobs: int | None,
-) -> np.ndarray:
-    """Return (held-out rows, K) probabilities, fold after fold, from one fit each.
-
-    `cross_val_predict` would re-encode y, which breaks class weights given by label,
-    and it refuses splits that do not cover every row once.
-    """
-    jobs = (delayed(_fold_proba)(estimator, X, y, params, s, classes) for s in splits)
-    return np.concatenate(Parallel(n_jobs=n_jobs)(jobs))
-
-
-def _fold_proba(
+def fold_probabilities(
     estimator: Any,
     X: Any,
     y: np.ndarray,
     params: dict[str, Any],
     split: Split,
     classes: np.ndarray,
-) -> np.ndarray:
+    training_rows_too: bool,
+) -> list[np.ndarray]:
+    """Fit on one split; return the probabilities of its training and held-out rows.
+
+    `cross_val_predict` would re-encode y, which breaks class weights given by label,
+    and it refuses splits that do not cover every row once.
+    """
     X_train, y_train, params, X_test = split_data(estimator, X, y, params, split)
     if (y_train == y_train[0]).all():
         # All of a rare class is held out, and most classifiers refuse a single class.
         model = DummyClassifier().fit(X_train, y_train)
     else:
         model = clone(estimator).fit(X_train, y_train, **params)
-    proba = np.zeros((len(split[1]), len(classes)))
-    proba[:, positions(model.classes_, classes)] = probabilities(model, X_test)
-    return proba
+
+    def in_all_classes(X: Any) -> np.ndarray:
+        known = probabilities(model, X)
+        proba = np.zeros((len(known), len(classes)))
+        proba[:, positions(model.classes_, classes)] = known
+        return proba
+
+    parts = [X_train, X_test] if training_rows_too else [X_test]
+    return [in_all_classes(part) for part in parts]

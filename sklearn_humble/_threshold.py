@@ -4,12 +4,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils.parallel import Parallel, delayed
 
 from ._base import answer_or_abstain
+from ._budget import Rows, budget_threshold, refitted_budget_threshold
 from ._confidence import Confidence, check_confidence, confidences, just_above_flat
-from ._folds import make_splits, out_of_fold_proba, split_data
+from ._folds import fold_probabilities, make_splits, split_data
 from ._guarantee import certified_threshold
-from ._rules import best_objective_threshold, coverage_threshold
+from ._rules import best_objective_threshold
 from ._validation import check_number
 from ._wrapper import BaseWrapper, probabilities
 
@@ -145,12 +147,16 @@ class ThresholdAbstainer(BaseWrapper):
         X, y, weight = self._check_fit_input(X, y, sample_weight)
         params = self._inner_params(fit_params, sample_weight, groups)
         with self._all_or_nothing():
-            if self.threshold is None:
-                rows, proba = self._fit_with_held_out_rows(X, y, groups, params)
-                self.threshold_ = self._choose_threshold(proba, y[rows], weight[rows])
-            else:
+            if self.threshold is not None:
                 self._fit_estimator(X, y, params)
                 self.threshold_ = float(self.threshold)
+            elif isinstance(self.estimator, FrozenEstimator):
+                self._fit_estimator(X, y, params)
+                self.threshold_ = self._choose(probabilities(self.estimator_, X), y, weight)
+            elif self.max_risk is not None:
+                self._fit_on_first_split(X, y, params)
+            else:
+                self._fit_on_folds(X, y, weight, groups, params)
         return self
 
     def _decide(self, X: Any) -> np.ndarray:
@@ -177,34 +183,45 @@ class ThresholdAbstainer(BaseWrapper):
                     "behind the guarantee counts independent rows of equal weight."
                 )
 
-    def _fit_with_held_out_rows(
-        self, X: Any, y: np.ndarray, groups: Any, params: dict[str, Any]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Fit `estimator_`; return row numbers and their held-out probabilities."""
-        if isinstance(self.estimator, FrozenEstimator):
-            self._fit_estimator(X, y, params)
-            return np.arange(len(y)), probabilities(self.estimator_, X)
-        certify = self.max_risk is not None
-        splits = make_splits(
-            self.cv, X, y, groups, stratify=not certify, random_state=self.random_state
-        )
-        if certify:
-            X, y, params, X_test = split_data(self.estimator, X, y, params, splits[0])
-            self._fit_estimator(X, y, params)
-            return splits[0][1], probabilities(self.estimator_, X_test)
-        self._fit_estimator(X, y, params)
-        proba = out_of_fold_proba(
-            self.estimator, X, y, params, splits, self.classes_, self.n_jobs
-        )
-        return np.concatenate([test for _, test in splits]), proba
+    def _fit_on_first_split(self, X: Any, y: np.ndarray, params: dict[str, Any]) -> None:
+        split, *_ = make_splits(self.cv, X, y, None, self.random_state, stratify=False)
+        X_train, y_train, params, X_test = split_data(self.estimator, X, y, params, split)
+        self._fit_estimator(X_train, y_train, params)
+        proba = probabilities(self.estimator_, X_test)
+        self.threshold_ = self._choose(proba, y[split[1]], np.ones(len(proba)))
 
-    def _choose_threshold(
-        self, proba: np.ndarray, y: np.ndarray, weight: np.ndarray
-    ) -> float:
+    def _fit_on_folds(
+        self, X: Any, y: np.ndarray, weight: np.ndarray, groups: Any, params: dict[str, Any]
+    ) -> None:
+        splits = make_splits(self.cv, X, y, groups, self.random_state, stratify=True)
+        self._fit_estimator(X, y, params)
+        budget, job = self.coverage is not None, delayed(fold_probabilities)
+        probas = Parallel(n_jobs=self.n_jobs)(
+            job(self.estimator, X, y, params, split, self.classes_, budget)
+            for split in splits
+        )
+        if self.coverage is None:
+            rows = np.concatenate([test for _, test in splits])
+            proba = np.concatenate([held_out for (held_out,) in probas])
+            self.threshold_ = self._choose(proba, y[rows], weight[rows])
+            return
+
+        def ranked(proba: np.ndarray, rows: Any) -> Rows:
+            return Rows(confidences(self.confidence, proba), weight[rows])
+
+        folds = [
+            (ranked(old, train), ranked(new, test))
+            for (old, new), (train, test) in zip(probas, splits, strict=True)
+        ]
+        seen = ranked(probabilities(self.estimator_, X), slice(None))
+        self.threshold_ = refitted_budget_threshold(folds, seen, self.coverage)
+
+    def _choose(self, proba: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
+        """Return the threshold, from rows that their model was not trained on."""
         correct = self.classes_[proba.argmax(axis=1)] == y
         confidence = confidences(self.confidence, proba)
         if self.coverage is not None:
-            return coverage_threshold(confidence, weight, self.coverage)
+            return budget_threshold(Rows(confidence, weight), self.coverage)
         # Even if every row seen is worth answering, a new row with flat probabilities,
         # as from a NoveltyAbstainer, is a blind guess.
         n_classes = len(self.classes_)

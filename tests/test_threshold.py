@@ -12,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -114,9 +115,12 @@ def test_text_and_named_columns_pass_through():
 
 
 @pytest.mark.parametrize("target", [0.5, 0.8, 1])
-def test_budget_is_met_on_new_rows(target):
+@pytest.mark.parametrize(
+    "inner", [GaussianNB(), KNeighborsClassifier(30, weights="distance")]
+)
+def test_budget_is_met_on_new_rows(inner, target):
     X, y = make_classification(8000, n_informative=5, n_classes=3, random_state=0)
-    model = ThresholdAbstainer(GaussianNB(), coverage=target, random_state=0)
+    model = ThresholdAbstainer(inner, coverage=target, cv=10, random_state=0)
     abstained = model.fit(X[:4000], y[:4000]).predict_abstention(X[4000:])
     assert_allclose(1 - abstained.mean(), target, atol=0.03)
 
@@ -127,6 +131,20 @@ def test_ties_that_defeat_the_budget_are_reported(table):
         UserWarning, match=r"coverage=0\.8 cannot be reached.*reaches 1\.000"
     ):
         model.fit(*table)
+
+
+def test_ties_in_the_refitted_model_alone_are_reported():
+    X, y = make_classification(3000, flip_y=0.3, random_state=0)
+    stump = DecisionTreeClassifier(max_depth=1, random_state=0)
+    with pytest.warns(UserWarning, match=r"cannot be reached.*reaches 1\.000"):
+        ThresholdAbstainer(stump, coverage=0.8, random_state=0).fit(X, y)
+
+
+def test_budget_survives_a_new_scale_of_confidence_in_every_fit(small, digits):
+    X, X_test, y, *_ = digits
+    network = small(hidden_layer_sizes=64, max_iter=60)
+    model = ThresholdAbstainer(network, coverage=0.8, random_state=0).fit(X, y)
+    assert model.predict_abstention(X_test).mean() == pytest.approx(0.2, abs=0.04)
 
 
 def test_a_useless_model_abstains_on_everything(table):

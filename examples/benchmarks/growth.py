@@ -89,9 +89,7 @@ def curves() -> None:
             np.argsort, confidence, repeats=5
         )
         per_row = peak_bytes(function, *rows) / len(confidence)
-        print(
-            f"{function.__name__}, a million rows: {ratio:.1f} argsorts, {per_row:.0f} B a row"
-        )
+        print(f"{function.__name__}, 1e6 rows: {ratio:.1f} argsorts, {per_row:.0f} B a row")
 
 
 def guard() -> None:

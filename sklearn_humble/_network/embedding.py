@@ -12,21 +12,20 @@ from .._scaling import sample_rows
 
 Embedding = dict[str, np.ndarray] | None
 
-_MAX_RAMPS = 256
+_MAX_FEATURES = 48  # In a wider table, the embedding mostly brings out noise.
+_MAX_RAMPS = 192
 _RAMPS_PER_FEATURE = 4, 32
 _ROWS_PER_RAMP = 400  # With fewer, ramps overfit.
 _RAMP_HEIGHT = 0.5
-_MAX_WHITENED = 48  # In a wider table, whitening mostly brings out noise.
 # Directions with less than this share of the mean variance are not fully whitened.
 _RIDGE = 0.1
 
 
 def fit_embedding(Z: Any, varies: np.ndarray) -> Embedding:
-    """Embed the columns that vary, or return None where nothing would be gained."""
+    """Embed the columns that vary, or return None for a wide table."""
     fewest, most = _RAMPS_PER_FEATURE
     n = min(_MAX_RAMPS // len(varies), Z.shape[0] // _ROWS_PER_RAMP, most)
-    whiten = len(varies) <= _MAX_WHITENED
-    if not varies.any() or (n < fewest and not whiten):
+    if len(varies) > _MAX_FEATURES or not varies.any():
         return None
     identity = np.eye(Z.shape[1])
     features, one = identity[:, np.flatnonzero(varies)], identity[:, -1:]
@@ -35,8 +34,7 @@ def fit_embedding(Z: Any, varies: np.ndarray) -> Embedding:
     if n >= fewest:
         blocks = [_ramps(v, n, features[:, [j]], one) for j, v in enumerate(sample.T)]
     n_ramps = sum(block.shape[1] for block in blocks)
-    if whiten:
-        blocks.append((features - one * sample.mean(axis=0)) @ _whitening(sample))
+    blocks.append((features - one * sample.mean(axis=0)) @ _whitening(sample))
     matrix = np.hstack([*blocks, identity], dtype=np.float32)
     bounds = np.where(np.arange(matrix.shape[1]) < n_ramps, _RAMP_HEIGHT, np.inf)
     return {"matrix": matrix, "bounds": bounds.astype(np.float32)}

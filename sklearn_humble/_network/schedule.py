@@ -10,7 +10,7 @@ def auto_batch_size(n_rows: int) -> int:
 
 def auto_epochs(n_rows: int) -> int:
     """Return fewer epochs, but more steps, for more rows."""
-    return int(np.clip(10_000 / n_rows**0.55, 15, 150))
+    return int(np.clip(7000 / n_rows**0.55, 15, 150))
 
 
 def auto_decay(n_steps: int) -> float:

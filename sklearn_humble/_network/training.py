@@ -19,6 +19,8 @@ from .schedule import auto_blend, auto_decay
 _DIVERGED = 1e4
 # A stream has no decay to settle in, so it takes this share of the first step size.
 _STREAM = 0.3
+# Steps. Until the last epoch the calibration serves only the history.
+_CALIBRATE_EVERY = 30
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Trainer:
         self._weight = weight / model.mean_weight
 
         calibrated, n_networks = model.calibration is not None, model.n_networks
-        self._held_out = None
+        self._held_out, self._next_calibration = None, 0
         trains_on = np.ones((1, len(y)), dtype=bool)
         if calibrated or n_networks > 1:
             self._held_out = HeldOut(model, Z, y, self._weight)
@@ -149,7 +151,9 @@ class Trainer:
     def _judge_held_out(self, held_out: HeldOut) -> None:
         held_out.refresh()
         last = self.settings.stream or self._model.n_epochs == self.settings.n_epochs
-        held_out.calibrate(thorough=last)
+        if last or self._model.n_steps >= self._next_calibration:
+            held_out.calibrate(thorough=last)
+            self._next_calibration = self._model.n_steps + _CALIBRATE_EVERY
         rows, decisions = held_out.decisions(self.settings.gamma)
         y = self._y[rows]
         self._tally(y, decisions == y, decisions == len(self.outcomes), self._weight[rows])
