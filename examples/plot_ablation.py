@@ -4,6 +4,8 @@ What does each part buy?
 
 One part at a time is taken out of the default. The figures are test objectives at
 gamma = 0.8, over three splits. To keep this short, every model trains for 60 epochs.
+Two variants lose more than their name says: one network is also no ensemble, and
+without calibration there is no noise on the inputs.
 """
 
 import warnings
@@ -21,7 +23,7 @@ from sklearn_humble.datasets import load_noisy_digits
 
 variants = {
     "default": {},
-    "no abstention loss (gamma = 0, thresholded)": {"gamma": 0},
+    "no abstention loss (gamma = 0)": {"gamma": 0},
     "no class loss": {"class_loss_weight": 0},
     "no cross-fitting (one network)": {"n_networks": 1},
     "no calibration (largest output)": {"decision": "argmax"},

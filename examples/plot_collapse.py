@@ -76,25 +76,37 @@ for name, model in {
     accuracy = probe.fit(hidden(model, X), y).score(hidden(model, X_clean), y_clean)
     print(f"{name:10} probe accuracy {accuracy:.3f}")
 
+
 # %%
 # What brings it back?
 # --------------------
 # Each remedy starts from the collapsed network, and trains on for 60 epochs.
-reset = deepcopy(collapsed)
-layers(reset)[-1][:, -1] = layers(reset)[-1][:, :-1].mean(axis=1)
-remedies = {
-    "none": deepcopy(collapsed),
-    "reset only the abstain output": reset,
-    "gamma off for 20 epochs": deepcopy(collapsed).set_params(warmup_epochs=40 + 20),
-    "add the class loss": deepcopy(collapsed).set_params(class_loss_weight=0.3),
+def reset_abstain_output(model: HumbleMLPClassifier) -> None:
+    layers(model)[-1][:, -1] = layers(model)[-1][:, :-1].mean(axis=1)
+
+
+remedies = {  # The parameters to change, and the epoch of a reset.
+    "none": ({}, None),
+    "reset the abstain output": ({}, 0),
+    "gamma off for 20 epochs": ({"warmup_epochs": collapsed.n_iter_ + 20}, None),
+    "class loss": ({"class_loss_weight": 0.3}, None),
+    "class loss, reset after 30 epochs": ({"class_loss_weight": 0.3}, 30),
 }
-_, ax = plt.subplots(figsize=(7, 4), layout="constrained")
-for name, model in remedies.items():
-    right = [
-        (model.partial_fit(X, y).predict(X_clean) == y_clean).mean() for _ in range(60)
-    ]
-    ax.plot(range(1, 61), right, label=name)
-    print(f"{name:30} answers {right[-1]:.3f} of the clean rows rightly")
-ax.set(xlabel="Epochs after the collapse", ylabel="Clean test rows answered rightly")
-ax.legend()
+figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.4), layout="constrained")
+for name, (params, reset_at) in remedies.items():
+    model, guessed, answered = deepcopy(collapsed).set_params(**params), [], []
+    for epoch in range(60):
+        if epoch == reset_at:
+            reset_abstain_output(model)
+        outputs = model.partial_fit(X, y).predict_outputs(X_clean)
+        guessed.append((outputs[:, :-1].argmax(axis=1) == y_clean).mean())
+        answered.append((outputs.argmax(axis=1) == y_clean).mean())
+    left.plot(range(1, 61), guessed, label=name)
+    right.plot(range(1, 61), answered)
+    print(
+        f"{name:34} best guess right {guessed[-1]:.2f}, answered rightly {answered[-1]:.2f}"
+    )
+left.set(xlabel="Epochs after the collapse", ylabel="Clean test rows: best guess is right")
+right.set(xlabel="Epochs after the collapse", ylabel="Clean test rows: answered rightly")
+figure.legend(loc="outside lower center", ncols=3)
 plt.show()

@@ -49,7 +49,11 @@ search = GridSearchCV(
 print("serial:", search.fit(X, y).cv_results_["mean_test_score"])
 
 cluster = LocalCluster(
-    n_workers=2, processes=False, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    n_workers=2,
+    processes=False,
+    protocol="tcp",
+    host="127.0.0.1",
+    dashboard_address="127.0.0.1:0",
 )
 with cluster, Client(cluster), joblib.parallel_backend("dask"):
     print("Dask:  ", search.set_params(n_jobs=-1).fit(X, y).cv_results_["mean_test_score"])

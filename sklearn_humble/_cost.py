@@ -45,7 +45,7 @@ class CostAbstainer(BaseWrapper):
         The marker in use.
     n_features_in_ : int
         As on `estimator_`, if it has it.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         As on `estimator_`, if it has it.
 
     Examples

@@ -88,7 +88,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, BaseAbstainer):
         The number of epochs trained.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
     Examples

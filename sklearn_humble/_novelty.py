@@ -58,7 +58,7 @@ class NoveltyAbstainer(BaseWrapper):
         The marker in use.
     n_features_in_ : int
         The number of features, where it is known.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
     Examples

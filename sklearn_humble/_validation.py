@@ -64,6 +64,7 @@ def as_floats(values: Any, name: str) -> np.ndarray:
 def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     """Return X as a 2-D numeric array or CSR matrix, with NaN for a missing value."""
     formats = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
+    columns = getattr(X, "columns", None)
     try:
         if _is_documents(X):
             raise ValueError("could not convert a column of text to numbers")
@@ -78,11 +79,25 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
             f"{type(estimator).__name__} needs numeric features, but {error}. Put it "
             "after the encoder of the text or categories, at the end of a Pipeline."
         ) from error
+    _check_column_order(estimator, columns, reset)
     assert_all_finite(X, allow_nan=True, input_name="X")
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def _check_column_order(estimator: Any, columns: Any, reset: bool) -> None:
+    """Check what older scikit-learn cannot: it sees no names in a recent polars frame."""
+    named = columns is not None and all(isinstance(name, str) for name in columns)
+    names = list(map(str, columns)) if named else None
+    if reset:
+        estimator._columns = names
+    elif names and estimator._columns and names != estimator._columns:
+        raise ValueError(
+            "The feature names must be those of fit, in the same order: "
+            f"expected {estimator._columns}, got {names}."
+        )
 
 
 def _is_documents(X: Any) -> bool:

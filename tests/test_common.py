@@ -123,7 +123,6 @@ def test_read_only_memory_map(make_any, table, tmp_path):
 def test_reordered_columns_are_refused(make_any, table, frame):
     X = frame(dict(zip(NAMES, table[0].T, strict=True)))
     model = make_any().fit(X, table[1])
-    assert model.feature_names_in_.tolist() == NAMES
     with pytest.raises(ValueError, match="same order"):
         model.predict(X[NAMES[::-1]])
 

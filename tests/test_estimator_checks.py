@@ -42,9 +42,13 @@ def expected_failures(estimator):
     return failures
 
 
-@parametrize_with_checks(
+CHECKS = parametrize_with_checks(
     NEVER_ABSTAINING + DEFAULTS, expected_failed_checks=expected_failures
 )
+
+
+# scikit-learn 1.6 hands pytest a generator, which pytest warns about.
+@pytest.mark.parametrize(CHECKS.args[0], list(CHECKS.args[1]), **CHECKS.kwargs)
 def test_check(estimator, check):
     check(estimator)
 
