@@ -51,7 +51,7 @@ for row, (name, digits) in zip(axes, shown.items(), strict=True):
 # The plain recipe gets a warm-up that suits the noise. The default gets no such care.
 gammas = [0, 0.15, 0.3, 0.5, 0.7, 0.9]
 plain = {"n_networks": 1, "class_loss_weight": 0, "decision": "argmax", "max_iter": 50}
-warmups = {"uniform": 5, "gaussian": 2}
+warmups = {"uniform": 5, "gaussian": 1}
 records = {}
 for noise, digits in noises.items():
     X, X_test, y, y_test, _, corrupted = train_test_split(

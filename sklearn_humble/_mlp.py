@@ -56,7 +56,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, BaseAbstainer):
         Decoupled weight decay. ``"auto"`` gives less to a longer run.
     batch_size : int or "auto", default="auto"
         The most rows in a network's step. ``"auto"`` is 128, and more on large tables.
-    learning_rate_init : float, default=0.006
+    learning_rate_init : float, default=0.007
         Adam's step size. In `fit` it falls to zero along a cosine.
     max_iter : int or "auto", default="auto"
         The number of epochs; there is no early stopping. ``"auto"`` gives fewer to a
@@ -113,7 +113,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, BaseAbstainer):
         dropout: float = 0.1,
         alpha: float | str = "auto",
         batch_size: int | str = "auto",
-        learning_rate_init: float = 0.006,
+        learning_rate_init: float = 0.007,
         max_iter: int | str = "auto",
         class_weight: Any = None,
         abstain_label: Any = "auto",

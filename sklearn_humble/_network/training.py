@@ -17,8 +17,6 @@ from .schedule import auto_blend, auto_decay
 
 # Guessing costs log(K). A mean loss this far beyond it does not come back.
 _DIVERGED = 1e4
-# A stream has no decay to settle in, so it takes this share of the first step size.
-_STREAM = 0.3
 # Steps. Until the last epoch the calibration serves only the history.
 _CALIBRATE_EVERY = 30
 
@@ -63,7 +61,9 @@ class Trainer:
         size = self._batches.size
         # Noise on the inputs distorts the raw outputs, and only calibration undoes that.
         noise = settings.dropout if calibrated else 0.0
-        blend = auto_blend(model.n_rows) if noise else 0.0
+        # A stream may repeat its rows, and the ones kept for calibration are distinct.
+        n_kept = len(model.held_out["y"]) if model.held_out else 0
+        blend = auto_blend(max(len(y), n_kept)) if noise else 0.0
         self._inputs = NoisyInputs(
             Z, model.embedding, (n_networks, size), blend, noise, self._rng
         )
@@ -141,7 +141,7 @@ class Trainer:
         if settings.stream:
             n_steps = step + 1
             # Adam's step does not shrink with the batch by itself.
-            factor = _STREAM * math.sqrt(self._batches.size / settings.batch_size)
+            factor = math.sqrt(self._batches.size / settings.batch_size)
         else:
             n_steps = settings.n_epochs * self._batches.n_steps
             factor = (1 + math.cos(math.pi * step / n_steps)) / 2

@@ -51,17 +51,24 @@ def risk_coverage_curve(
             "Pass y_true == y_pred, not the labels."
         )
 
+    del correct, other  # At a million rows, fresh memory costs as much as the sort.
     order = np.argsort(confidence)[::-1]
     if sample_weight is None:
-        answered, errors = np.arange(1.0, len(order) + 1), np.cumsum(wrong[order])
+        answered, errors = (
+            np.arange(1.0, len(order) + 1),
+            np.cumsum(wrong[order], dtype=float),
+        )
     else:
         weight = check_weights(sample_weight, len(order))
         order = order[weight[order] > 0]
         answered, errors = np.cumsum(weight[order]), np.cumsum((weight * wrong)[order])
     ranked = confidence[order]
     last_of_tie = np.append(ranked[:-1] != ranked[1:], True)
-    answered, errors = answered[last_of_tie], errors[last_of_tie]
-    return answered / answered[-1], errors / answered, ranked[last_of_tie]
+    if not last_of_tie.all():
+        answered, errors, ranked = (a[last_of_tie] for a in (answered, errors, ranked))
+    errors /= answered
+    answered /= answered[-1]
+    return answered, errors, ranked
 
 
 def aurc(correct: Any, confidence: Any, *, sample_weight: Any = None) -> float:
@@ -89,7 +96,7 @@ def aurc(correct: Any, confidence: Any, *, sample_weight: Any = None) -> float:
     coverage, risk, _ = risk_coverage_curve(
         correct, confidence, sample_weight=sample_weight
     )
-    return float(np.diff(coverage, prepend=0) @ risk)
+    return float(coverage[0] * risk[0] + np.diff(coverage) @ risk[1:])
 
 
 def augrc(correct: Any, confidence: Any, *, sample_weight: Any = None) -> float:
@@ -119,4 +126,5 @@ def augrc(correct: Any, confidence: Any, *, sample_weight: Any = None) -> float:
     coverage, risk, _ = risk_coverage_curve(
         correct, confidence, sample_weight=sample_weight
     )
-    return float(trapezoid(np.append(0, risk * coverage), np.append(0, coverage)))
+    risk *= coverage
+    return float(coverage[0] * risk[0] / 2 + trapezoid(risk, coverage))
