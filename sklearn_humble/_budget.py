@@ -64,6 +64,6 @@ def refitted_budget_threshold(
     by_rank = [abs(new.coverage(old.cut(target + excess)) - target) for old, new in folds]
     by_value = [abs(new.coverage(value) - target) for _, new in folds]
     # Ranks get a head start: the folds cannot show how more rows shift the values.
-    if target + excess < 0.995 and np.mean(by_rank) <= 2 * np.mean(by_value):
+    if target + excess < 0.995 and np.mean(by_rank) <= np.mean(by_value) + 0.02:
         return budget_threshold(seen, target, excess)
     return budget_threshold(pooled, target)

@@ -128,7 +128,9 @@ class CostAbstainer(BaseWrapper):
         return -float(np.average(self.costs_[true, decisions], weights=weight))
 
     def _decide(self, X: Any) -> np.ndarray:
-        return (self.predict_proba(X) @ self.costs_).argmin(axis=1)
+        expected = self.predict_proba(X) @ self.costs_
+        expected[:, -1] += 1e-12 * abs(expected[:, -1])  # A tie, but for rounding.
+        return expected.argmin(axis=1)
 
 
 def _answer_costs(matrix: Any, classes: list[Any]) -> np.ndarray:

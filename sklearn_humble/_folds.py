@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold, check_cv
@@ -47,12 +48,16 @@ def split_data(
     train, test = split
     X_train, X_test = take_rows(X, train), take_rows(X, test)
     if get_tags(estimator).input_tags.pairwise:  # The columns stand for rows too.
-        X_train, X_test = np.asarray(X_train)[:, train], np.asarray(X_test)[:, train]
+        X_train, X_test = (take_rows(_transposed(X), train).T for X in (X_train, X_test))
     params = {
         name: take_rows(value, train) if _length(value) == len(y) else value
         for name, value in params.items()
     }
     return X_train, y[train], params, X_test
+
+
+def _transposed(X: Any) -> Any:
+    return X.T if sparse.issparse(X) else np.transpose(X)
 
 
 def _length(value: Any) -> int | None:

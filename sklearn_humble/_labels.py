@@ -19,6 +19,8 @@ def as_column(y: Any, name: str) -> np.ndarray:
         )
     # NumPy would turn the list [1, "a"] into two strings.
     y = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if y.ndim != 1 and y.shape[1:] != (1,):
+        raise ValueError(f"{name} should be a 1d array or a list, got shape {y.shape}.")
     if y.ndim != 1:
         y = column_or_1d(y, warn=True)
     if len(y) == 0:

@@ -20,10 +20,16 @@ def fit_reference(X: Any, rows: np.ndarray) -> tuple[dict[str, Any], np.ndarray]
     X = X[np.sort(rows[:_MAX_ROWS])]
     scaling = fit_scaling(X, _SCALE_QUANTILE)
     points = _points(X, scaling)
-    n_neighbors = min(_N_NEIGHBORS, X.shape[0] - 1)
+    # A row's own copies must not be its neighbours, or oversampling would put the cut at 0.
+    prints = sparse.csr_array(points) @ np.random.RandomState(0).normal(
+        size=points.shape[1]
+    )
+    _, distinct, copy_of = np.unique(prints, return_index=True, return_inverse=True)
+    points = points[np.resize(distinct, max(2, len(distinct)))]
+    n_neighbors = min(_N_NEIGHBORS, points.shape[0] - 1)
     stored = (points.data, points.indices, points.indptr) if sparse.issparse(X) else points
     reference = {"scaling": scaling, "points": stored, "n_neighbors": n_neighbors}
-    return reference, _scores(_index(points, n_neighbors), None)
+    return reference, _scores(_index(points, n_neighbors), None)[copy_of]
 
 
 def familiarity(reference: dict[str, Any], X: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Abstain below a threshold on any classifier's confidence."""
 
+import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from ._budget import Rows, budget_threshold, refitted_budget_threshold
 from ._confidence import Confidence, check_confidence, confidences, just_above_flat
 from ._folds import fold_probabilities, make_splits, split_data
 from ._guarantee import certified_threshold
+from ._labels import positions
 from ._rules import best_objective_threshold
 from ._validation import check_number
 from ._wrapper import BaseWrapper, probabilities
@@ -134,7 +136,8 @@ class ThresholdAbstainer(BaseWrapper):
             Weights for the objective or the coverage, and for the estimator (of a
             pipeline, its last step). Refused with `max_risk`.
         groups : array-like of shape (n_samples,), default=None
-            Group labels for `cv`. Refused with `max_risk`.
+            Group labels for `cv`; with metadata routing on, also for an estimator that
+            asks for them. Refused with `max_risk`.
         **fit_params : dict
             Passed on to the estimator's ``fit``.
 
@@ -147,6 +150,7 @@ class ThresholdAbstainer(BaseWrapper):
         X, y, weight = self._check_fit_input(X, y, sample_weight)
         params = self._inner_params(fit_params, sample_weight, groups)
         with self._all_or_nothing():
+            self._confidence = self.confidence  # The threshold holds on this scale only.
             if self.threshold is not None:
                 self._fit_estimator(X, y, params)
                 self.threshold_ = float(self.threshold)
@@ -161,7 +165,7 @@ class ThresholdAbstainer(BaseWrapper):
 
     def _decide(self, X: Any) -> np.ndarray:
         proba = self.predict_proba(X)
-        unsure = confidences(self.confidence, proba) < self.threshold_
+        unsure = confidences(self._confidence, proba) < self.threshold_
         return answer_or_abstain(proba, unsure)
 
     def _check_options(self, sample_weight: Any, groups: Any) -> None:
@@ -218,6 +222,14 @@ class ThresholdAbstainer(BaseWrapper):
 
     def _choose(self, proba: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
         """Return the threshold, from rows that their model was not trained on."""
+        if unknown := np.unique(
+            y[positions(y, self.classes_) == len(self.classes_)]
+        ).tolist():
+            warnings.warn(
+                f"The estimator was not trained on the labels {unknown}, only on "
+                f"{self.classes_.tolist()}. Every answer on their rows counts as wrong.",
+                stacklevel=2,
+            )
         correct = self.classes_[proba.argmax(axis=1)] == y
         confidence = confidences(self.confidence, proba)
         if self.coverage is not None:

@@ -1,5 +1,6 @@
 """Checks of parameters, weights and features, with errors that show the value."""
 
+import re
 import sys
 from datetime import date
 from numbers import Integral, Real
@@ -72,12 +73,12 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
         # Integers stay as they are: a float copy could be eight times as large.
         if X.dtype.kind not in "biuf":
             X = _objects_to_floats(X)
-    except ValueError as error:
-        if "could not convert" not in str(error):
+    except (ValueError, TypeError) as error:
+        if not re.search("could not convert|could not be promoted", str(error)):
             raise
         raise ValueError(
             f"{type(estimator).__name__} needs numeric features, but {error}. Put it "
-            "after the encoder of the text or categories, at the end of a Pipeline."
+            "after the encoder of text, dates or categories, in a Pipeline."
         ) from error
     _check_column_order(estimator, columns, reset)
     assert_all_finite(X, allow_nan=True, input_name="X")

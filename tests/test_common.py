@@ -144,7 +144,10 @@ def test_two_rows_or_a_class_of_one(make_any, table, y):
         (lambda X, y: (X, y[1:]), "inconsistent numbers of samples"),
         (lambda X, y: (np.where(X > 2, np.inf, X)[:, :3], y), "infinity"),
         (lambda X, y: (np.full(X.shape, "red"), y), "after the encoder"),
-        (lambda X, y: (pd.DataFrame({"a": pd.to_datetime(y)}), y), "numeric features"),
+        (
+            lambda X, y: (pd.DataFrame({"a": pd.to_datetime(y), "b": X[:, 0]}), y),
+            "numeric features",
+        ),
         (lambda X, y: (X[:, :3], y, y - 1), "negative, got -1"),
         (lambda X, y: (X, y, y[1:]), "one value per row"),
         (lambda X, y: (X, y, y * np.nan), "finite"),

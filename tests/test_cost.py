@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.dummy import DummyClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 
@@ -58,3 +59,8 @@ def test_bad_costs(table, params, message):
 def test_needs_predict_proba(table):
     with pytest.raises(TypeError, match="predict_proba"):
         CostAbstainer(LinearSVC()).fit(*table)
+
+
+def test_a_tie_goes_to_the_answer():
+    model = CostAbstainer(DummyClassifier(), cost_matrix=[[0, 3], [3, 0]], abstain_cost=0.6)
+    assert model.fit([[0]] * 10, [0] * 8 + [1] * 2).predict([[0]]).tolist() == [0]

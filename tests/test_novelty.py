@@ -95,3 +95,9 @@ def test_a_detector_needs_score_samples(table):
 def test_warns_of_too_few_rows_for_the_rate():
     with pytest.warns(UserWarning, match="20 rows are too few"):
         NoveltyAbstainer(GaussianNB()).fit(*draw(20, 0))
+
+
+def test_copies_of_rows_do_not_raise_false_alarms():
+    (X, y), new = draw(1000, 0), draw(3000, 1)[0]
+    model = NoveltyAbstainer(DummyClassifier()).fit(X.repeat(5, axis=0), y.repeat(5))
+    assert model.predict_abstention(new).mean() == pytest.approx(0.01, abs=0.01)

@@ -10,6 +10,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -175,3 +176,33 @@ def test_bad_options(table, params, message):
 def test_needs_predict_proba(table):
     with pytest.raises(TypeError, match="predict_proba, got LinearSVC"):
         ThresholdAbstainer(LinearSVC()).fit(*table)
+
+
+def test_a_strict_budget_reaches_what_its_warning_says(table):
+    X, y = table
+    model = ThresholdAbstainer(
+        KNeighborsClassifier(weights="distance"), coverage=0.1, random_state=0
+    )
+    with pytest.warns(UserWarning, match=r"reaches 0\.80"):
+        model.fit(X[:200], y[:200])
+    assert model.predict_abstention(X[200:]).mean() == pytest.approx(0.2, abs=0.1)
+
+
+def test_the_threshold_keeps_its_scale_until_the_next_fit(table):
+    X, y = table
+    model = ThresholdAbstainer(GaussianNB(), threshold=0.5, confidence="entropy").fit(X, y)
+    expected = model.predict(X)
+    assert_array_equal(model.set_params(confidence="max_proba").predict(X), expected)
+
+
+def test_labels_unknown_to_a_frozen_estimator_are_named(table):
+    X, y = table
+    with pytest.warns(UserWarning, match=r"not trained on the labels \[3\]"):
+        ThresholdAbstainer(FrozenEstimator(GaussianNB().fit(X, y))).fit(X, y + 1)
+
+
+def test_precomputed_distances(table):
+    X, y = table
+    plain = ThresholdAbstainer(KNeighborsClassifier(), random_state=0).fit(X, y)
+    model = ThresholdAbstainer(KNeighborsClassifier(metric="precomputed"), random_state=0)
+    assert model.fit(pairwise_distances(X), y).threshold_ == plain.threshold_

@@ -7,7 +7,14 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import check_consistent_length
 
-from .._labels import as_column, check_labels, check_same_type, is_auto, usual_marker
+from .._labels import (
+    as_column,
+    check_labels,
+    check_same_type,
+    is_auto,
+    is_text,
+    usual_marker,
+)
 from .._validation import check_number, check_weights, is_missing
 
 
@@ -25,7 +32,13 @@ def outcomes(y_true: Any, y_pred: Any, marker: Any, sample_weight: Any) -> Outco
     """Check labels and predictions, and tell right, wrong and abstained apart."""
     y_true, y_pred = check_labels(y_true, "y_true"), as_column(y_pred, "y_pred")
     check_consistent_length(y_true, y_pred)
-    marker = usual_marker(y_true) if is_auto(marker) else marker
+    if is_auto(marker):
+        marker, spare = usual_marker(y_true), "abstain_" if is_text(y_true) else -2
+        if spare in set(y_pred.tolist()) and not _equals(y_true, spare).any():
+            raise ValueError(
+                f"y_pred has {spare!r}, which marks abstentions if {marker!r} is a class, "
+                "and y_true has not. Pass abstain_label=model.abstain_label_."
+            )
     if not np.isscalar(marker) or marker != marker:
         raise ValueError(f"abstain_label must be a string or a number, got {marker!r}.")
     if _equals(y_true, marker).any():

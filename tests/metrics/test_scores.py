@@ -40,6 +40,8 @@ def test_risk_of_no_answers():
         ([0, 1], [0.2, 0.9], "continuous"),
         ([0, 1], [0, None], "missing"),
         ([], [], "empty"),
+        ([0, 1], [0, -2], "abstain_label=model"),
+        ({0, 1}, [0, 1], "y_true should be a 1d array"),
     ],
 )
 def test_ambiguous_input(true, pred, message):
