@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from ._data.checks import check_weights
-from ._data.labels import check_labels, encode
-from ._data.types import Estimator, Features, Label, Labels, Numbers, Weights
 from ._estimator.wrapper import BaseWrapper
+from ._inputs.checks import check_weights
+from ._inputs.labels import check_labels, encode
+from ._inputs.types import Estimator, Features, Label, Labels, Numbers, Weights
 from ._rules.cost import cheapest_action, cost_table
 from ._rules.decisions import Decisions, Reason
 

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
-from ._data.checks import blaming, check_jobs, check_number
-from ._data.labels import check_labels
-from ._data.training_set import TrainingSet
-from ._data.types import Estimator, Features, Label, Labels, Matrix, Seed, State, Weights
 from ._estimator.base import answer_or_abstain
 from ._estimator.diagnosis import warn_of_hard_table
 from ._estimator.fit_params import group_params, weight_params
 from ._estimator.out_of_fold import Task
 from ._estimator.progress import epoch_line
 from ._estimator.table_model import TableModel
+from ._inputs.checks import blaming, check_jobs, check_number
+from ._inputs.labels import check_labels
+from ._inputs.types import Estimator, Features, Label, Labels, Matrix, Seed, State, Weights
 from ._members.blend import blended, fit_blend
 from ._members.boosting import (
     boosting_log_probabilities,
@@ -24,15 +23,16 @@ from ._members.boosting import (
     fit_boosting,
     tree_features,
 )
-from ._members.extras import OWN_MEMBERS, check_extras, extra_log_probabilities, fit_extra
-from ._members.folds import Folds, network_evidence
+from ._members.foreign import OWN_MEMBERS, check_extras, extra_log_probabilities, fit_extra
 from ._members.linear import can_fit_linear, fit_linear, linear_log_probabilities
+from ._members.member import Folds, network_evidence
 from ._network.inputs import prepare
 from ._network.predictor import Predictor
 from ._network.training.loop import Trainer
 from ._network.training.rows import outcomes_of
 from ._network.training.start import start_fit
 from ._network.training.state import Settings
+from ._table.training_set import TrainingSet
 
 # Rows are predicted about this many cells at a time, as each call to the trees is slow.
 _CHUNK_CELLS = 2**19

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from ._data.checks import check_jobs, check_number, check_option
-from ._data.labels import is_auto
-from ._data.table import table_of_format_1
-from ._data.types import Features, Label, Labels, Seed, State, Weights
+from ._calibration import all_probabilities, decide_from_outputs
 from ._estimator.diagnosis import warn_of_collapse, warn_of_hard_table, warn_of_raw_outputs
 from ._estimator.progress import CallbackSupportMixin, epoch_line, with_callbacks
-from ._estimator.stream import read_batch, stream_classes
 from ._estimator.table_model import TableModel
-from ._network.calibration import all_probabilities, decide
-from ._network.categories import COMMON_LEVELS
+from ._formats.format_1 import from_format_1
+from ._inputs.checks import check_jobs, check_number, check_option
+from ._inputs.labels import is_auto
+from ._inputs.types import Features, Label, Labels, Seed, State, Weights
 from ._network.predictor import Predictor
-from ._network.training.format_1 import from_format_1
+from ._network.stream.batch import read_stream_batch, stream_classes
 from ._network.training.loop import Trainer
 from ._network.training.start import resume, start_fit, start_stream
 from ._network.training.state import Settings, TrainingState
+from ._table.categories import COMMON_LEVELS
+from ._table.table import table_of_format_1
 
 
 class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
@@ -227,7 +227,9 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             classes = stream_classes(self, classes)
             if not hasattr(self, "classes_"):
                 self._set_classes(classes)
-            if (data := read_batch(self, X, y, sample_weight, COMMON_LEVELS)) is None:
+            if (
+                data := read_stream_batch(self, X, y, sample_weight, COMMON_LEVELS)
+            ) is None:
                 return self
             if self.__sklearn_is_fitted__():
                 self._check_unchanged(settings)
@@ -286,7 +288,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         matrix, calibration = self._read(X), self._predictor.calibration
         check_number(self.gamma, "gamma", "[0, 1]")
         return self._predictor.predict(
-            matrix, lambda out: decide(out, calibration, self.gamma)
+            matrix, lambda out: decide_from_outputs(out, calibration, self.gamma)
         )
 
     def _settings(self) -> Settings:

@@ -7,14 +7,14 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state, get_tags
 
-from ._data.checks import check_number, warn
-from ._data.containers import take_rows
-from ._data.neighbors import MAX_ROWS, Neighbors, fit_reference, reference_of_format_1
-from ._data.table import date_columns, fit_table, n_levels, read_table, table_of_format_1
-from ._data.types import Estimator, Features, Label, Labels, Matrix, Seed, State, Weights
 from ._estimator.reading import decisions_of, predicted_codes, probabilities
 from ._estimator.wrapper import BaseWrapper
+from ._guard.neighbors import MAX_ROWS, Neighbors, fit_reference, reference_of_format_1
+from ._inputs.checks import check_number, warn
+from ._inputs.containers import take_rows
+from ._inputs.types import Estimator, Features, Label, Labels, Matrix, Seed, State, Weights
 from ._rules.decisions import Decisions, Opinion
+from ._table.table import date_columns, fit_table, n_levels, read_table, table_of_format_1
 
 # A category with a smaller share of the rows is rare. Otherwise a column such as the
 # customer's number would make every new customer look unfamiliar.

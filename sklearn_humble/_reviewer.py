@@ -5,11 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_consistent_length, indexable
 
-from ._data.checks import as_floats, check_number, check_weights, warn
-from ._data.labels import check_labels, encode
-from ._data.types import Estimator, Features, Label, Labels, Seed, Weights
 from ._estimator.base import answer_or_abstain
-from ._estimator.column_order import check_column_order, trained_order
 from ._estimator.fit_params import gives_probabilities
 from ._estimator.out_of_fold import (
     Splitter,
@@ -18,9 +14,12 @@ from ._estimator.out_of_fold import (
     make_splits,
     warn_of_lacking_classes,
 )
-from ._estimator.reading import opinion_of
+from ._estimator.reading import check_column_order, opinion_of, trained_order
 from ._estimator.reviews import LeadJudge, Reviews, as_table, chance_of_right, lead
 from ._estimator.wrapper import BaseWrapper
+from ._inputs.checks import as_floats, check_number, check_weights, warn
+from ._inputs.labels import check_labels, encode
+from ._inputs.types import Estimator, Features, Label, Labels, Seed, Weights
 from ._mlp import HumbleMLPClassifier
 from ._rules.budget import meet_budget
 from ._rules.decisions import Decisions, Reason

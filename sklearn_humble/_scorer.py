@@ -7,9 +7,9 @@ import numpy as np
 from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from ._data.checks import check_number
 from ._estimator.base import objective_of
 from ._estimator.reading import predicted_codes
+from ._inputs.checks import check_number
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,10 +9,6 @@ from sklearn.utils import Bunch
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from ._data.containers import count_rows, table_shape, take_columns
-from ._data.groups import By, distinct_groups, group_codes, locate, read_groups
-from ._data.labels import choose_marker, class_mask
-from ._data.types import Estimator, Features, Label, Labels, Seed, State, Weights
 from ._estimator.base import answer_or_abstain
 from ._estimator.judge import ConfidenceJudge, true_codes
 from ._estimator.out_of_fold import (
@@ -25,6 +21,10 @@ from ._estimator.out_of_fold import (
 )
 from ._estimator.reading import opinion_of
 from ._estimator.wrapper import BaseWrapper
+from ._inputs.containers import count_rows, table_shape, take_columns
+from ._inputs.groups import By, distinct_groups, group_codes, locate, read_groups
+from ._inputs.labels import choose_marker, class_mask
+from ._inputs.types import Estimator, Features, Label, Labels, Seed, State, Weights
 from ._rules.confidence import Confidence, check_confidence, confidences, just_above_flat
 from ._rules.decisions import Decisions, Opinion, Reason
 from ._rules.evidence import FINAL_MODEL, Evidence

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.utils import Bunch, check_random_state
 
-from ._data.checks import check_number, check_option
+from ._inputs.checks import check_number, check_option
 
 __all__ = ["load_noisy_digits"]
 

@@ -4,12 +4,12 @@ from collections.abc import Sized
 
 import numpy as np
 
-from ._data.audits import Batch, read_batch
-from ._data.checks import check_number
-from ._data.tally import add_to_tally, new_tally
-from ._data.types import Label, Labels, State
 from ._estimator.saving import Versioned
+from ._inputs.audits import Batch, read_batch
+from ._inputs.checks import check_number
+from ._inputs.types import Label, Labels, State
 from ._rules.drift import advance, new_test
+from .metrics._tally import add_to_tally, new_tally
 
 __all__ = ["DriftMonitor"]
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from .._data.labels import check_labels, encode, label_table
-from .._data.types import Features, Label, Labels, Weights
+from .._inputs.labels import check_labels, encode, label_table
+from .._inputs.types import Features, Label, Labels, Weights
 from .._rules.decisions import Decisions, Opinion
 from ..metrics import abstention_score
 from .saving import Versioned

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._data.checks import check_number
-from .._data.labels import label_table
-from .._data.types import Estimator, Features
+from .._inputs.checks import check_number
+from .._inputs.labels import label_table
+from .._inputs.types import Estimator, Features
 from .._rules.decisions import Reason
 from .base import BaseAbstainer
 from .reading import decisions_of, predicted_labels, unwrap

@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data.checks import warn
-from .._data.labels import shown
-from .._data.types import Estimator
+from .._inputs.checks import warn
+from .._inputs.labels import shown
+from .._inputs.types import Estimator
 
 _FEWEST_ROWS = 20  # A handful of rows may all be abstained on by chance.
 _NEXT_TO_NONE = 0.01

@@ -11,8 +11,8 @@ from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from .._data.checks import warn
-from .._data.types import Estimator, Labels, State, Weights
+from .._inputs.checks import warn
+from .._inputs.types import Estimator, Labels, State, Weights
 from .base import BaseAbstainer
 
 # Their fit has **params, and refuses any unless metadata routing is on.

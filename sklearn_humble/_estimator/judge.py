@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.checks import warn
-from .._data.labels import encode, shown
+from .._inputs.checks import warn
+from .._inputs.labels import encode, shown
 from .._rules.confidence import Confidence, confidences
 from .._rules.decisions import Opinion
 from .._rules.evidence import Evidence

@@ -11,11 +11,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import get_tags
 
-from .._data.checks import blaming, check_number, warn
-from .._data.containers import take_columns, take_rows
-from .._data.groups import distinct_groups, group_codes, group_labels
-from .._data.labels import positions, shown
-from .._data.types import Estimator, Features, Labels, Seed, State
+from .._inputs.checks import blaming, check_number, warn
+from .._inputs.containers import take_columns, take_rows
+from .._inputs.groups import distinct_groups, group_codes, group_labels
+from .._inputs.labels import positions, shown
+from .._inputs.types import Estimator, Features, Labels, Seed, State
 from .._rules.decisions import Opinion
 from .._rules.evidence import Evidence
 from .reading import opinion_of

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .._data.containers import table_shape, take_columns
-from .._data.groups import Source, read_column
-from .._data.labels import check_labels, is_text, shown
-from .._data.types import Features, Labels
+from .._inputs.containers import table_shape, take_columns
+from .._inputs.groups import Source, read_column
+from .._inputs.labels import check_labels, is_text, shown
+from .._inputs.types import Features, Labels
 from .reading import check_probabilities
 
 _NAME = 'With estimator="precomputed", X'

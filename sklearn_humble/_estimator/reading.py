@@ -4,9 +4,10 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._data.checks import as_floats
-from .._data.labels import positions
-from .._data.types import Estimator, Features, Numbers
+from .._inputs.checks import as_floats
+from .._inputs.containers import column_names
+from .._inputs.labels import positions
+from .._inputs.types import Estimator, Features, Numbers
 from .._rules.decisions import Decisions, Opinion
 from .base import BaseAbstainer
 
@@ -91,3 +92,35 @@ def transform(transformers: list[Estimator], X: Features) -> Features:
     for transformer in transformers:
         X = transformer.transform(X)
     return X
+
+
+def trained_order(estimator: Estimator, X: Features) -> list[str] | None:
+    """Return X's names in the estimator's order, which differs if it came fitted."""
+    names = column_names(X)
+    # LightGBM reports its names with underscores for spaces.
+    trained = [
+        name.replace(" ", "_") for name in getattr(estimator, "feature_names_in_", ())
+    ]
+    ours = {name.replace(" ", "_"): name for name in names or ()}
+    if names and len(ours) == len(names) and sorted(ours) == sorted(trained):
+        return [ours[name] for name in trained]
+    return names
+
+
+def check_column_order(estimator: Estimator, X: Features, fitted: list[str] | None) -> None:
+    """Refuse other columns than those of fit, unless the estimator goes by their names.
+
+    A ``ColumnTransformer`` at any depth does, and nothing declares it. It shows in
+    probabilities that stay the same when the columns move.
+    """
+    names = column_names(X)
+    if fitted is None or names is None or names == fitted:
+        return
+    moved = X[fitted if set(fitted) <= set(names) else names[::-1]]
+    if not np.allclose(probabilities(estimator, X), probabilities(estimator, moved)):
+        pairs = zip([*fitted, None], [*names, None], strict=False)
+        i, (expected, got) = next((i, p) for i, p in enumerate(pairs) if p[0] != p[1])
+        raise ValueError(
+            "The feature names must be those of fit, in the same order: expected "
+            f"{expected!r} as column {i}, got {got!r}."
+        )

@@ -11,11 +11,11 @@ from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_consistent_length
 
-from .._data.checks import is_missing, warn
-from .._data.containers import take_rows
-from .._data.groups import group_labels
-from .._data.labels import as_column, check_labels, check_same_type, shown
-from .._data.types import Estimator, Features, Labels
+from .._inputs.checks import is_missing, warn
+from .._inputs.containers import take_rows
+from .._inputs.groups import group_labels
+from .._inputs.labels import as_column, check_labels, check_same_type, shown
+from .._inputs.types import Estimator, Features, Labels
 from .._rules.decisions import Opinion
 from .._rules.evidence import Evidence
 from .fit_params import group_params, weight_params

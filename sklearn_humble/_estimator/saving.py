@@ -5,7 +5,7 @@ Format 1, of release 0.1.0, carries no number.
 
 from typing import Any
 
-from .._data.types import State
+from .._inputs.types import State
 
 FORMAT_VERSION = 2
 

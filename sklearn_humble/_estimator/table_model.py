@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
-from .._data.labels import check_labels, choose_marker, encode
-from .._data.table import fit_table, read_table
-from .._data.training_set import TrainingSet, group_numbers, warn_of_classes_in_one_group
-from .._data.types import Features, Label, Labels, Matrix, Seed, State, Weights
-from .._data.weights import training_weights, warn_if_few_rows_outweigh
+from .._inputs.labels import check_labels, choose_marker, encode
+from .._inputs.types import Features, Label, Labels, Matrix, Seed, State, Weights
+from .._inputs.weights import training_weights, warn_if_few_rows_outweigh
+from .._table.table import fit_table, read_table
+from .._table.training_set import TrainingSet, group_numbers, warn_of_classes_in_one_group
 from .base import BaseAbstainer
 
 

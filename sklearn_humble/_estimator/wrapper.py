@@ -12,14 +12,13 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.checks import as_floats, check_weights, warn
-from .._data.containers import column_names, count_rows
-from .._data.groups import Source
-from .._data.labels import check_labels, check_same_type, choose_marker
-from .._data.types import Estimator, Features, Label, Labels, State, Weights
+from .._inputs.checks import as_floats, check_weights, warn
+from .._inputs.containers import column_names, count_rows
+from .._inputs.groups import Source
+from .._inputs.labels import check_labels, check_same_type, choose_marker
+from .._inputs.types import Estimator, Features, Label, Labels, State, Weights
 from .._rules.decisions import Opinion
 from .base import BaseAbstainer
-from .column_order import check_column_order, trained_order
 from .fit_params import (
     gives_probabilities,
     group_params,
@@ -28,7 +27,7 @@ from .fit_params import (
     weight_params,
 )
 from .precomputed import Precomputed, is_precomputed
-from .reading import opinion_of, probabilities, unwrap
+from .reading import check_column_order, opinion_of, probabilities, trained_order, unwrap
 from .saving import from_pairs, to_pairs
 
 

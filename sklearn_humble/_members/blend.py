@@ -11,9 +11,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
-from .._data.types import State
-from .._network.calibration import class_probabilities, with_doubt
-from .folds import Folds
+from .._calibration import class_probabilities, with_doubt
+from .._inputs.types import State
+from .member import Folds
 
 # In rows' worth of log-loss. On a small table, it holds the weights near to equal.
 _PRIOR = 3.0

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from .._data.cycles import numeric_features
-from .._data.types import Matrix, State
-from .._network.categories import indicate, look_up_shares
-from .folds import Folds, log_probabilities
+from .._inputs.types import Matrix, State
+from .._table.categories import indicate, look_up_shares
+from .._table.dates import numeric_features
+from .member import Folds, log_probabilities
 
 Forests = list[HistGradientBoostingClassifier]
 

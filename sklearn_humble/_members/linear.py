@@ -7,8 +7,8 @@ from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from .._data.types import Matrix
-from .folds import Folds
+from .._inputs.types import Matrix
+from .member import Folds
 
 # Values of C, tried from the strongest penalty on until the held-out loss turns.
 _PENALTIES = 0.01, 0.05, 0.25, 1.25, 6, 30

@@ -5,7 +5,7 @@ It is clip(Z @ matrix, low, high), which treats dense and sparse rows alike.
 
 import numpy as np
 
-from .._data.types import Matrix, State
+from .._inputs.types import Matrix, State
 
 MAX_FEATURES = 48  # In a wider table, the embedding mostly brings out noise.
 _MAX_RAMPS = 200

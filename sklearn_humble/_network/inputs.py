@@ -8,10 +8,10 @@ a 1 for the bias. What makes them is plain saved state, a dict of `columns` (see
 import numpy as np
 from scipy import sparse
 
-from .._data.cycles import numeric_features
-from .._data.scaling import chunks, missing_marks, scaled, side_by_side, stored_cells
-from .._data.types import Matrix, State
-from .categories import indicate, look_up_shares
+from .._inputs.types import Matrix, State
+from .._table.categories import indicate, look_up_shares
+from .._table.dates import numeric_features
+from .._table.scaling import chunks, missing_marks, scaled, side_by_side, stored_cells
 from .embedding import embed
 
 SOFT_CLIP = 3.0

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._data.types import Matrix
+from .._inputs.types import Matrix
 from .loss import split_logits
 
 # A dropout mask is a window at a random offset into one array of random draws.

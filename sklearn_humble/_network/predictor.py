@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .._data.types import Matrix, State
-from .calibration import class_probabilities
+from .._calibration import class_probabilities
+from .._inputs.types import Matrix, State
 from .inputs import prepare
 from .layers import layer_views, mean_outputs
 

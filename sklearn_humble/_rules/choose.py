@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.utils import Bunch
 
-from .._data.checks import check_number, check_weights
-from .._data.types import Numbers, Weights
+from .._inputs.checks import check_number, check_weights
+from .._inputs.types import Numbers, Weights
 from ..metrics._curves import check_scores
 from .evidence import Evidence
 from .grouped import Layout, choose_rule

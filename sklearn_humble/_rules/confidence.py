@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from .._data.checks import as_floats, check_option
+from .._inputs.checks import as_floats, check_option
 
 Confidence = Callable[[np.ndarray], np.ndarray]
 

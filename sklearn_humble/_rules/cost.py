@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._data.checks import as_floats
-from .._data.labels import shown
-from .._data.types import Label, Numbers
+from .._inputs.checks import as_floats
+from .._inputs.labels import shown
+from .._inputs.types import Label, Numbers
 
 # An abstention must be cheaper by this share, or it is a tie but for rounding.
 TIE = 1e-12

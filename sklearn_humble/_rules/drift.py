@@ -9,7 +9,7 @@ that they are ever worth ``1 / delta`` together is at most ``delta``.
 import numpy as np
 from scipy.special import log_expit, logit
 
-from .._data.types import State
+from .._inputs.types import State
 
 # The rises in log-odds that are bet on. Any rise between them is near enough to one.
 _RISES = 2.0 ** np.arange(-6, 3)

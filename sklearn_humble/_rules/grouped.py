@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import Bunch
 
-from .._data.checks import warn
-from .._data.labels import shown
+from .._inputs.checks import warn
+from .._inputs.labels import shown
 from .evidence import Choice, Evidence
 from .target import Level, Target
 

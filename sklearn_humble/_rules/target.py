@@ -6,14 +6,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._data.checks import check_number
-from .._data.groups import group_labels
-from .._data.labels import shown
+from .._inputs.checks import check_number
+from .._inputs.groups import group_labels
+from .._inputs.labels import shown
 from .budget import meet_budget
 from .evidence import Choice, Evidence
 from .guarantee import meet_guarantee
-from .mean_risk import meet_mean_risk
-from .objective import meet_objective
+from .objective import meet_mean_risk, meet_objective
 
 # A number, or a dict of them by class or by group, or by group and then by class.
 Level: TypeAlias = float | Mapping

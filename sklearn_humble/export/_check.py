@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 from scipy import sparse
 
-from .._data.checks import is_missing
-from .._data.containers import as_array, as_frame, count_rows, take_rows
-from .._data.labels import shown
-from .._data.types import Estimator, Features
+from .._inputs.checks import is_missing
+from .._inputs.containers import as_array, as_frame, count_rows, take_rows
+from .._inputs.labels import shown
+from .._inputs.types import Estimator, Features
 from ._feed import columns_of, holds_text, names_of, unseen_value
 from ._graph import open_session
 from ._rows import Inputs

@@ -3,8 +3,8 @@
 import warnings
 from typing import TYPE_CHECKING
 
-from .._data.extras import import_extra
-from .._data.types import Estimator, Features
+from .._inputs.checks import import_extra
+from .._inputs.types import Estimator, Features
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._data.cells import text_of
-from .._data.checks import is_missing
-from .._data.columns import Column
-from .._data.containers import as_array, as_frame
-from .._data.types import Features
+from .._inputs.cells import text_of
+from .._inputs.checks import is_missing
+from .._inputs.containers import as_array, as_frame
+from .._inputs.types import Features
+from .._table.column import Column
 
 EXACT_INTEGERS = 2**53  # From here on, a double cannot tell one code from the next.
 _FAR = 100

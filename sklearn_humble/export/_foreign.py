@@ -9,7 +9,7 @@ from skl2onnx import convert_sklearn
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
 from sklearn.feature_extraction.text import CountVectorizer
 
-from .._data.types import Estimator
+from .._inputs.types import Estimator
 from ._check import TOLERANCE
 from ._feed import as_block, columns_of, names_of
 from ._graph import OPSETS, Tensor, open_session

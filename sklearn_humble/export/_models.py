@@ -6,19 +6,19 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
 from .._cost import CostAbstainer
-from .._data.containers import count_rows, take_columns, take_rows
-from .._data.labels import label_table
-from .._data.types import Estimator, Features
 from .._ensemble import HumbleEnsembleClassifier
 from .._estimator.base import BaseAbstainer
 from .._estimator.fit_params import is_search
 from .._estimator.precomputed import Precomputed
 from .._estimator.reading import probabilities, unwrap
+from .._inputs.containers import count_rows, take_columns, take_rows
+from .._inputs.labels import label_table
+from .._inputs.types import Estimator, Features
 from .._mlp import HumbleMLPClassifier
 from .._threshold import ThresholdAbstainer
-from ._blend import blend_probabilities
 from ._foreign import convert
 from ._graph import Graph, Tensor, declare
+from ._members import blend_probabilities
 from ._network import abstention_is_largest, class_probabilities, outputs, prepare
 from ._rows import OUTPUTS, Inputs, Rows
 from ._rules import Opinion, answer_or_abstain, by_cost, by_threshold, within_limits

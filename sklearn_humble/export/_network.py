@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from .._data.scaling import LARGEST
-from .._data.types import State
-from .._network.calibration import UNCALIBRATED
-from .._network.categories import COMMON_LEVELS, OTHER
+from .._calibration import UNCALIBRATED
+from .._inputs.types import State
 from .._network.inputs import SOFT_CLIP
 from .._network.layers import layer_views
 from .._network.predictor import Predictor
+from .._table.categories import COMMON_LEVELS, OTHER
+from .._table.scaling import LARGEST
 from ._graph import Tensor, side_by_side
 from ._table import numeric_features
 

@@ -7,8 +7,8 @@ from itertools import groupby
 import numpy as np
 import onnx
 
-from .._data.containers import as_frame
-from .._data.types import Features
+from .._inputs.containers import as_frame
+from .._inputs.types import Features
 from ._feed import as_block, columns_of, holds_text, names_of
 from ._graph import Graph, Tensor, declare, side_by_side
 

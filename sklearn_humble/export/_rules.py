@@ -9,7 +9,7 @@ from .._estimator.reading import WIDEST_GAP
 from .._rules.confidence import confidences
 from .._rules.cost import TIE
 from .._threshold import ThresholdAbstainer
-from ._categories import category_codes
+from ._encoders import category_codes
 from ._graph import Tensor
 from ._rows import Rows
 

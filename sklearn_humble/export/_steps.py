@@ -13,10 +13,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from .._data.checks import is_missing
-from .._data.containers import as_frame, take_columns
-from .._data.types import Estimator, Features
-from ._categories import ENCODERS, encoded
+from .._inputs.checks import is_missing
+from .._inputs.containers import as_frame, take_columns
+from .._inputs.types import Estimator, Features
+from ._encoders import ENCODERS, encoded
 from ._feed import as_block, columns_of
 from ._foreign import convert
 from ._graph import Tensor

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._data.cells import MISSING, parse, spellings
-from .._data.columns import CATEGORY, Column, read
-from .._data.cycles import PERIODS, SHIFTS, STEPS
-from .._data.types import State
 from .._estimator.table_model import TableModel
-from ._categories import needs_text, place_among
+from .._inputs.cells import MISSING, parse, spellings
+from .._inputs.types import State
+from .._table.column import CATEGORY, Column, read
+from .._table.dates import PERIODS, SHIFTS, STEPS
+from ._encoders import needs_text, place_among
 from ._feed import as_text, columns_of
 from ._graph import Tensor, side_by_side
 from ._rows import Rows

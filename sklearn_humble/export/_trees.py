@@ -17,7 +17,7 @@ from sklearn.ensemble import (
 )
 from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, ExtraTreeClassifier
 
-from .._data.types import Estimator
+from .._inputs.types import Estimator
 from ._graph import ML, Tensor, side_by_side
 
 FORESTS = (

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.integrate import trapezoid
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from .._data.checks import as_floats, check_weights
-from .._data.types import Numbers
+from .._inputs.checks import as_floats, check_weights
+from .._inputs.types import Numbers
 
 
 def risk_coverage_curve(

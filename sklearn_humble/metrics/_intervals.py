@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betaincinv
 
-from .._data.types import Numbers
+from .._inputs.types import Numbers
 
 LEVEL = 0.95
 

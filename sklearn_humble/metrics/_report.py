@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data.checks import as_floats, check_number
-from .._data.groups import distinct_groups, group_codes, group_labels
-from .._data.labels import check_labels, check_same_type, positions
-from .._data.types import Labels, Weights
+from .._inputs.checks import as_floats, check_number
+from .._inputs.groups import distinct_groups, group_codes, group_labels
+from .._inputs.labels import check_labels, check_same_type, positions
+from .._inputs.types import Labels, Weights
 from ._scores import Outcomes, outcomes
 
 

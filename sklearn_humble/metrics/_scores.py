@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import check_consistent_length
 
-from .._data.checks import check_number, check_weights, is_missing, warn
-from .._data.labels import (
+from .._inputs.checks import check_number, check_weights, is_missing, warn
+from .._inputs.labels import (
     as_column,
     check_labels,
     check_same_type,

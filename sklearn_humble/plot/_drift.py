@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.types import Numbers
+from .._inputs.types import Numbers
 from ..metrics._intervals import share_interval
 from ..monitor import DriftMonitor
 from ._shared import Artist, Axes, draw, panels, shade

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data.checks import as_floats
-from .._data.types import Estimator, Features, Labels, Numbers, Weights
+from .._inputs.checks import as_floats
+from .._inputs.types import Estimator, Features, Labels, Numbers, Weights
 from ..metrics import risk_coverage_curve
 from ._shared import Axes, draw, first_name, labelled_axes, name_of, ranked_guesses
 

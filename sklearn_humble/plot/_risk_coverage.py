@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._data.checks import check_weights
-from .._data.labels import check_labels, encode
-from .._data.types import Estimator, Features, Labels, Numbers, Weights
 from .._estimator.base import BaseAbstainer
 from .._estimator.reading import predicted_codes, unwrap
+from .._inputs.checks import check_weights
+from .._inputs.labels import check_labels, encode
+from .._inputs.types import Estimator, Features, Labels, Numbers, Weights
 from .._novelty import NoveltyAbstainer
 from .._rules.confidence import Confidence
 from ..metrics import aurc, risk_coverage_curve

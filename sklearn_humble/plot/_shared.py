@@ -5,10 +5,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from .._data.extras import import_extra
-from .._data.labels import check_labels, encode
-from .._data.types import Estimator, Features, Labels, Numbers
 from .._estimator.reading import probabilities, unwrap
+from .._inputs.checks import import_extra
+from .._inputs.labels import check_labels, encode
+from .._inputs.types import Estimator, Features, Labels, Numbers
 from .._rules.confidence import Confidence, confidences
 
 # matplotlib's own types cannot be named without importing it.

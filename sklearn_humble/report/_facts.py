@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from .._data.groups import (
+from .._estimator.reading import decisions_of, unwrap
+from .._inputs.groups import (
     By,
     distinct_groups,
     group_codes,
@@ -16,9 +17,8 @@ from .._data.groups import (
     locate,
     read_groups,
 )
-from .._data.labels import check_labels, check_same_type, positions
-from .._data.types import Estimator, Features, Labels
-from .._estimator.reading import decisions_of, unwrap
+from .._inputs.labels import check_labels, check_same_type, positions
+from .._inputs.types import Estimator, Features, Labels
 from .._rules.decisions import Decisions, Reason
 from ..metrics import risk_coverage_curve
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
-from .._data.groups import By
-from .._data.types import Estimator, Features, Labels
+from .._inputs.groups import By
+from .._inputs.types import Estimator, Features, Labels
 from ._facts import gather
 from ._markup import document
 from ._page import page

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from sklearn_humble._network.categories import fit_shares
-from sklearn_humble._network.training.batches import Batches
-from sklearn_humble._network.training.folds import first_folds, later_folds, row_hashes
+from sklearn_humble._folds import first_folds, later_folds, row_hashes
 from sklearn_humble._network.training.noise import InputNoise
+from sklearn_humble._network.training.rows import Batches
+from sklearn_humble._table.categories import fit_shares
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ A *pool* is a dict of held-out rows: their `keys`, (K + 1, rows) `outputs`, `y`,
 
 import numpy as np
 
-from ..._data.types import State
+from ..._folds import class_lies_in_one_fold
+from ..._inputs.types import State
 from ..layers import layer_views, mean_outputs
 from ..predictor import Predictor, rows_per_chunk
-from .folds import class_lies_in_one_fold
 from .rows import Rows
 
 # The model keeps a pool of this many rows, so that a batch of one can calibrate.

@@ -8,9 +8,8 @@ from ..layers import Backprop, layer_views
 from ..loss import LossGradient, loss, true_class_share
 from ..predictor import Predictor
 from .adam import Adam, fresh_moments
-from .batches import Batches
 from .noise import InputNoise
-from .rows import Rows, outcomes_of
+from .rows import Batches, Rows, outcomes_of
 from .scales import apply_scales, input_scales, scales_gradient
 from .schedule import Cosine
 from .state import Settings, TrainingState

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.types import State
-from ..calibration import decide, fit_calibration, log_loss
+from ..._calibration import decide_from_outputs, fit_calibration, held_out_loss_of
+from ..._inputs.types import State
 from ..predictor import Predictor
 from .cross_fit import HeldOut, judging_weight, kept_part
 from .learner import Learner
@@ -156,10 +156,12 @@ class Trainer:
         if len(pool["y"]):
             if self._calibration is not None:
                 self._calibration = _calibrated(pool, self._calibration, _ROUGH)
-            loss = log_loss(pool["outputs"], pool["y"], pool["weight"], self._calibration)
+            loss = held_out_loss_of(
+                pool["outputs"], pool["y"], pool["weight"], self._calibration
+            )
         sample, n_classes = self.held_out.sample, len(pool["outputs"]) - 1
         outputs, y = pool["outputs"][:, : len(sample)], self.rows.y[sample]
-        decisions = decide(outputs, self._calibration, self._settings.gamma)
+        decisions = decide_from_outputs(outputs, self._calibration, self._settings.gamma)
         marks = decisions == y, decisions == n_classes
         return pool, outcomes_of(y, *marks, self.rows.weight[sample], n_classes), loss
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from ..._data.types import Matrix
+from ..._inputs.types import Matrix
 
 # Dropout masks repeat with this prime period, so that a sparse cell can look its up.
 _PERIOD = 65521

@@ -1,18 +1,21 @@
 """The training rows of one call to `fit` or `partial_fit`, as the networks take them."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from ..._data.types import Matrix, State
+from ..._inputs.types import Matrix, State
 from ..inputs import prepare
 from ..predictor import Predictor
 
 # Inputs with more cells than this are made anew for each batch, if that saves much memory.
 _STORED_CELLS = 2**25
 _CHUNK_CELLS = 2**18
+# What the steps need is looked up for this many at once.
+_STEPS_PER_RUN = 32
 
 
 @dataclass(frozen=True)
@@ -63,3 +66,22 @@ def outcomes_of(
     """Return the (K, 3) weight of each class's rows: wrong, right and abstained on."""
     cells = 3 * y + np.where(abstained, 2, right)
     return np.bincount(cells.ravel(), weight.ravel(), 3 * n_classes).reshape(-1, 3)
+
+
+class Batches:
+    """Splits the numbers of a network's training rows into equal batches."""
+
+    def __init__(self, rows: np.ndarray, batch_size: int) -> None:
+        self._rows = rows
+        self.n_steps = math.ceil(len(rows) / batch_size)
+        self.size = math.ceil(len(rows) / self.n_steps) if len(rows) else 1
+
+    def runs(self, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield an epoch as (steps, B) row numbers, and marks of those that count."""
+        shape = self.size, self.n_steps
+        # Repeats fill up the batches and do not count. They spread over the steps.
+        rows = np.resize(rng.permutation(self._rows), shape)
+        counts = np.arange(rows.size).reshape(shape) < len(self._rows)
+        for start in range(0, self.n_steps, _STEPS_PER_RUN):
+            run = np.s_[:, start : start + _STEPS_PER_RUN]
+            yield rows[run].T.copy(), counts[run].T.copy()

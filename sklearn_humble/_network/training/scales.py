@@ -7,7 +7,7 @@ layer that has been multiplied by them.
 
 import numpy as np
 
-from ..._data.types import Matrix
+from ..._inputs.types import Matrix
 
 # A scale is exp(speed * parameter), so it learns that many times as fast as a weight.
 SPEED = 30.0

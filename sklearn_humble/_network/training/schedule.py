@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .batches import Batches
+from .rows import Batches
 from .state import Settings
 
 _DECAY = 0.05

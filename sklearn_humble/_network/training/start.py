@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._data.cycles import numeric_features
-from ..._data.table import n_levels
-from ..._data.training_set import TrainingSet
+from ..._folds import count_folds, first_folds, later_folds, row_hashes
+from ..._table.dates import numeric_features
+from ..._table.table import n_levels
+from ..._table.training_set import TrainingSet
 from ..embedding import MAX_FEATURES
 from ..inputs import prepare_numbers
 from ..predictor import Predictor
-from .folds import count_folds, first_folds, later_folds, row_hashes
-from .late_columns import rescaled, with_new_categories, with_woken_columns
+from ..stream.late_columns import rescaled, with_new_categories, with_woken_columns
 from .loop import StreamTrainer, Trainer
 from .noise import auto_blend
 from .rows import Rows, input_source

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._data.types import State
+from ..._inputs.types import State
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from ..._data.cycles import numeric_columns, numeric_features
-from ..._data.scaling import fit_scaling, sample_rows, scaled
-from ..._data.table import n_levels
-from ..._data.training_set import TrainingSet
-from ..._data.types import State
-from ..calibration import UNCALIBRATED
-from ..categories import COMMON_LEVELS, fit_indicators, fit_shares, no_indicators
+from ..._calibration import UNCALIBRATED
+from ..._folds import count_folds
+from ..._inputs.types import State
+from ..._table.categories import COMMON_LEVELS, fit_indicators, fit_shares, no_indicators
+from ..._table.dates import numeric_columns, numeric_features
+from ..._table.scaling import fit_scaling, sample_rows, scaled
+from ..._table.table import n_levels
+from ..._table.training_set import TrainingSet
 from ..embedding import MAX_FEATURES, fit_embedding
 from ..inputs import prepare_numbers
 from ..layers import count_weights, initial_weights, layer_views
 from ..predictor import Predictor
-from .folds import count_folds
-from .late_columns import first_counts
+from ..stream.late_columns import first_counts
 from .scales import SPEED, speeds_by_use
 from .state import Settings, TrainingState
 

@@ -1,1 +1,0 @@
-"""Features, labels and weights as users hold them, checked and made into arrays."""

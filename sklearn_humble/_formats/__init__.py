@@ -1,0 +1,1 @@
+"""Saved state of earlier releases."""

@@ -1,0 +1,204 @@
+"""The space in which rows are compared, whatever the units of their columns.
+
+A number counts by its distance from the column's median, in spreads. A cell that is
+missing in only one of two rows adds 1 to their squared distance, as does a category in
+which they differ. A fitted *space* is plain saved state, a dict of
+
+- `center`, `scale`: for each column; the scale is infinite where numbers do not count;
+- `has_missing`: the mask of columns with a hole in training;
+- `sentinels`: (any, n_columns) centred values that stand for a hole, padded with NaN;
+- `constant`, `jump`: the mask of columns that never varied, and the least a change counts;
+- `categories`: the positions of the columns of codes;
+- `rising`, `latest`, `leeway`: the positions of dates and row numbers, their last centred
+  values, and how far beyond those a value counts as the last;
+- `refuses_empty`: whether a row of nothing but zeros is infinitely far away.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._inputs.types import Matrix, State
+from .._table.scaling import side_by_side
+from .spread import Runs, counter_spans, runs_of, sentinel_runs, spreads
+
+# Far beyond any ordinary scaled value, and far from overflow when squared.
+_LARGEST = 1e15
+# Values this close, relative to their size, differ only by a trip through float32.
+_ROUNDING = 1e-6
+# A constant column has no spread, so a large change is measured in its own units.
+_CONSTANT_SCALE = 10.0
+_DECISIVE_JUMP = 1e6
+# New rows come after the training rows, which does not make them unfamiliar: neither
+# by a date up to ten years later, nor by a row number up to ten tables further on.
+_DATE_LEEWAY, _COUNTER_LEEWAY = 10 * 365.25 * 24 * 3600, 10
+# With this share of zeros, cells are taken to say what a row has, such as its words.
+_ZEROS_OF_A_BAG = 0.25
+
+
+class Points(NamedTuple):
+    """Rows in the space."""
+
+    # (n_rows, n_columns + n_columns with holes), dense or CSR: numbers, then holes
+    values: Matrix
+    codes: np.ndarray  # (n_rows, n_categories), with -1 for a rare one
+    # (n_rows,) what the squared distance to every training row gains by holes that none
+    # of them has, or by being empty; and the column of such a hole, or -1
+    surplus: np.ndarray
+    stray_hole: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "Points":
+        """Return these rows alone."""
+        return Points(*(part[rows] for part in self))
+
+
+def plain_space(center: np.ndarray, scale: np.ndarray, has_missing: np.ndarray) -> State:
+    """Return a space of scaled numbers and holes alone."""
+    return {
+        "center": center,
+        "scale": scale,
+        "has_missing": has_missing,
+        "sentinels": np.empty((0, len(center))),
+        "constant": np.zeros(len(center), dtype=bool),
+        "jump": 1.0,
+        "categories": np.empty(0, np.intp),
+        "rising": np.empty(0, np.intp),
+        "leeway": np.empty(0),
+        "latest": np.empty(0),
+        "refuses_empty": False,
+    }
+
+
+@np.errstate(over="ignore")
+def fit_space(
+    X: Matrix, copies: np.ndarray, categories: list[int], dates: list[int], rate: float
+) -> tuple[State, np.ndarray, np.ndarray]:
+    """Learn from distinct float rows, each with so many copies, at a false alarm rate.
+
+    Also return the `wide` and `narrow` scales of :func:`.spread.spreads`.
+    """
+    n_rows, runs = X.shape[0], runs_of(X)
+    runs = runs.where(~np.isin(runs.columns, categories))
+    is_sentinel = sentinel_runs(runs, n_rows)
+    sentinels, runs = runs.where(is_sentinel), runs.where(~is_sentinel)
+    n_known = runs.totals()
+    center = runs.at(np.maximum(n_known - 1, 0) // 2)
+    space = plain_space(center, np.ones(len(center)), (n_known > 0) & (n_known < n_rows))
+    space["sentinels"] = _by_column(sentinels) - center
+    if not sparse.issparse(X):
+        space |= _rising_columns(runs, center, dates)
+
+    distances = runs_of(abs(_centered(X, space)))
+    distances = distances.where(distances.values > 0)
+    scales = np.array(spreads(distances, n_rows))
+    constant = (scales[0] == 0) & (n_known > 0)
+    scales[:, constant], scales[:, n_known == 0] = _CONSTANT_SCALE, np.inf
+    # The columns in which a single row differs tell how often a new row will be the
+    # first to differ in one. If that is seldom, any such row can be flagged.
+    n_firsts = min(constant.sum(), (distances.totals() == 1).sum())
+    n_filled = np.asarray((X != 0).sum(axis=1)).ravel()
+    is_bag = not categories and n_filled.mean() <= (1 - _ZEROS_OF_A_BAG) * X.shape[1]
+    if is_bag and np.allclose((X**2).sum(axis=1)[n_filled > 0], 1):
+        # Rows of length 1, as from TF-IDF, have had their columns weighed already.
+        scales[:], constant[:] = 1, False
+    space |= {
+        "scale": scales[0].copy(),
+        "constant": constant,
+        "jump": _DECISIVE_JUMP if n_firsts <= rate / 2 * n_rows else 1.0,
+        "categories": np.array(categories, np.intp),
+        "refuses_empty": bool(is_bag and np.average(n_filled == 0, weights=copies) <= rate),
+    }
+    return space, scales[1], scales[2]
+
+
+def place(X: Matrix, space: State) -> Points:
+    """Return the points of encoded rows. Sparse rows stay sparse."""
+    n_rows, rising = X.shape[0], space["rising"]
+    codes = np.empty((n_rows, 0), np.int8)
+    if len(space["categories"]):
+        codes = np.fmax(X[:, space["categories"]], -1).astype(np.int8)
+    Z = _centered(X, space)
+    if len(rising):
+        Z[:, rising] -= np.clip(Z[:, rising] - space["latest"], 0, space["leeway"])
+    cells, columns = _cells(Z)
+    holes = np.isnan(cells)
+    _scale(cells, columns, space)
+    cells[holes] = 0
+
+    surplus, stray_hole = np.zeros(n_rows), np.full(n_rows, -1)
+    if holes.any() or space["has_missing"].any():
+        marks = with_cells(Z, holes)
+        rows, strays = marks.nonzero()
+        is_stray = ~space["has_missing"][strays] & np.isfinite(space["scale"][strays])
+        surplus += np.bincount(rows[is_stray], minlength=n_rows)
+        stray_hole[rows[is_stray]] = strays[is_stray]
+        Z = side_by_side(Z, marks[:, np.flatnonzero(space["has_missing"])])
+    if space["refuses_empty"]:
+        surplus[np.asarray((X != 0).sum(axis=1)).ravel() == 0] = np.inf
+    return Points(Z, codes, surplus, stray_hole)
+
+
+def source_columns(space: State) -> np.ndarray:
+    """Return the column of X behind each column of the points' `values`."""
+    return np.append(np.arange(len(space["center"])), np.flatnonzero(space["has_missing"]))
+
+
+def with_cells(X: Matrix, cells: np.ndarray) -> Matrix:
+    """Return a matrix like X that holds other values in its stored cells."""
+    if sparse.issparse(X):
+        return sparse.csr_array((cells, X.indices, X.indptr), shape=X.shape)
+    return cells
+
+
+def _cells(X: Matrix) -> tuple[np.ndarray, np.ndarray | slice]:
+    """Return the stored cells, and the index that lines up a value per column with them."""
+    return (X.data, X.indices) if sparse.issparse(X) else (X, slice(None))
+
+
+def _centered(X: Matrix, space: State) -> Matrix:
+    """Return a centred float64 copy, with NaN for the sentinels."""
+    center = space["center"]
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not sparse.issparse(X):
+            Z = np.subtract(X, center, dtype=np.float64)
+        else:
+            Z = sparse.csr_array(X, dtype=np.float64, copy=True)
+            if center.any():  # Only in columns that are mostly filled.
+                every_row = sparse.csr_array(np.ones((X.shape[0], 1)))
+                Z = Z - every_row @ sparse.csr_array(center[None])
+        cells, columns = _cells(Z)
+        for sentinel in space["sentinels"]:
+            cells[abs(cells / sentinel[columns] - 1) <= _ROUNDING] = np.nan
+    return Z
+
+
+def _scale(cells: np.ndarray, columns: np.ndarray | slice, space: State) -> None:
+    """Scale centred cells in place."""
+    constant = space["constant"][columns]
+    jumped = None
+    if constant.any():
+        noise = _ROUNDING * np.maximum(abs(space["center"][columns]), 0.1)
+        jumped = constant & (abs(cells) > noise)
+    with np.errstate(over="ignore"):
+        cells /= space["scale"][columns]
+    cells.clip(-_LARGEST, _LARGEST, out=cells)
+    if jumped is not None:
+        cells[jumped] = np.maximum(abs(cells[jumped]), space["jump"])
+
+
+def _rising_columns(runs: Runs, center: np.ndarray, dates: list[int]) -> State:
+    """Find the columns that go on rising after training. A lone number is no row number."""
+    leeway = _COUNTER_LEEWAY * counter_spans(runs) * (runs.n_columns > 1)
+    leeway[dates] = _DATE_LEEWAY
+    rising = np.flatnonzero(leeway)
+    latest = runs.at(np.maximum(runs.totals() - 1, 0)) - center
+    return {"rising": rising, "latest": latest[rising], "leeway": leeway[rising]}
+
+
+def _by_column(runs: Runs) -> np.ndarray:
+    """Return (most in a column, n_columns) values, padded with NaN."""
+    depth = np.arange(len(runs.columns)) - np.searchsorted(runs.columns, runs.columns)
+    table = np.full((depth.max(initial=-1) + 1, runs.n_columns), np.nan)
+    table[depth, runs.columns] = runs.values
+    return table

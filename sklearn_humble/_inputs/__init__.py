@@ -1,0 +1,1 @@
+"""What users hand over: containers, cells, names, labels, weights and groups."""

@@ -1,0 +1,106 @@
+"""Checks of parameters and weights, with errors that show the value."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+# A warning belongs to the first line outside of these, however deep the wrappers go.
+_LIBRARIES = ("sklearn_humble", "sklearn", "joblib", "contextlib")
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn on the user's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def blaming(part: str) -> Iterator[None]:
+    """Say which part refused its input, where the user cannot tell from their own call."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{part} failed: {error}") from error
+
+
+def check_number(value: Any, name: str, interval: str, integer: bool = False) -> None:
+    """Refuse a value outside an interval written as in ``"[0, 1)"``, or NaN."""
+    message = (
+        f"{name} must be {'an integer' if integer else 'a number'} in {interval}, "
+        f"got {value!r}."
+    )
+    if isinstance(value, bool) or not isinstance(value, Integral if integer else Real):
+        raise ValueError(message)
+    low, high = map(float, interval[1:-1].split(","))
+    number = float(value)
+    above = number >= low if interval[0] == "[" else number > low
+    below = number <= high if interval[-1] == "]" else number < high
+    if not (above and below):
+        raise ValueError(message)
+
+
+def check_option(value: Any, name: str, options: Any) -> None:
+    """Refuse a value that is not one of a few strings."""
+    if not (isinstance(value, str) and value in options):
+        raise ValueError(f"{name} must be one of {list(options)}, got {value!r}.")
+
+
+def check_jobs(n_jobs: Any) -> None:
+    """Refuse a number of jobs that joblib would not take."""
+    if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs != 0):
+        raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}.")
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return (n_rows,) weights scaled to a maximum of 1, so that no sum overflows."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weight = as_floats(sample_weight, "sample_weight")
+    if weight.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must have one value per row, shape ({n_rows},), "
+            f"got shape {weight.shape}."
+        )
+    if weight.min() < 0:
+        raise ValueError(f"sample_weight must not be negative, got {weight.min()}.")
+    if weight.max() == 0:
+        raise ValueError("sample_weight is zero for every row.")
+    return weight / weight.max()
+
+
+def as_floats(values: Any, name: str) -> np.ndarray:
+    """Return finite float64 values in whatever shape they came."""
+    try:
+        floats = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}.") from error
+    if not np.isfinite(floats).all():
+        raise ValueError(f"{name} must be finite, got {floats[~np.isfinite(floats)][0]}.")
+    return floats
+
+
+def is_missing(values: np.ndarray) -> np.ndarray:
+    """Mark None, NaN and ``pd.NA`` in an object array."""
+    pandas_na = getattr(sys.modules.get("pandas"), "NA", None)
+    marks = [v is None or v is pandas_na or v != v for v in values.flat]
+    return np.array(marks, dtype=bool).reshape(values.shape)
+
+
+def import_extra(module: str, *, extra: str, feature: str) -> ModuleType:
+    """Import a module, or say which extra `feature` needs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{feature} needs {module.partition('.')[0]}, which could not be imported. "
+            f'Install it with: pip install "sklearn-humble[{extra}]"'
+        ) from error

@@ -1,0 +1,167 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.special import log_softmax, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+
+from sklearn_humble import (
+    CostAbstainer,
+    HumbleEnsembleClassifier,
+    HumbleMLPClassifier,
+    NoveltyAbstainer,
+    ThresholdAbstainer,
+    decide,
+)
+from sklearn_humble._members.blend import fit_blend
+from sklearn_humble._members.member import Folds
+
+
+def ensemble(**params):
+    return HumbleEnsembleClassifier(**{"random_state": 0} | params)
+
+
+@pytest.fixture(scope="module")
+def fitted(table):
+    return ensemble().fit(*table)
+
+
+@pytest.fixture(scope="module")
+def between(table):
+    """Rows halfway between two others, of which many lie near a border."""
+    return (table[0] + table[0][::-1]) / 2
+
+
+def test_it_abstains_below_gamma(fitted, between):
+    proba = fitted.predict_proba(between)
+    unsure = proba.max(axis=1) < 0.7
+    assert 0.05 < unsure.mean() < 0.5
+    assert_array_equal(fitted.predict(between), np.where(unsure, -1, proba.argmax(axis=1)))
+    assert sum(fitted.weights_.values()) == pytest.approx(1)
+
+
+def test_only_the_network_depends_on_gamma(fitted, table):
+    X, y = table
+    other = ensemble(gamma=0.9).fit(X, y)
+    before, after = fitted._opinions(X)[0], other._opinions(X)[0]
+    shared = before.keys() & after.keys() - {"network"}
+    assert shared
+    for name in shared:
+        assert_array_equal(before[name], after[name])
+
+
+def test_the_blend_recovers_the_weights_that_made_the_labels():
+    rng, n = np.random.default_rng(0), 20_000
+    log_ps = {name: log_softmax(2 * rng.normal(size=(n, 3)), axis=1) for name in "abc"}
+    truth = softmax(0.8 * log_ps["a"] + 0.3 * log_ps["b"], axis=1)
+    y = (truth.cumsum(axis=1) < rng.uniform(size=(n, 1))).sum(axis=1)
+    folds = Folds.of(y, np.ones(n), 3, np.arange(n) % 5, np.arange(n))
+    weights = fit_blend(log_ps, np.full(n, -9.0), folds)["weights"]
+    assert weights == pytest.approx({"a": 0.8, "b": 0.3}, abs=0.03)
+
+
+def test_same_model_for_every_n_jobs_and_progress(fitted, table, capsys):
+    model = ensemble(n_jobs=2, verbose=True).fit(*table)
+    assert_array_equal(model.predict_proba(table[0]), fitted.predict_proba(table[0]))
+    lines = r"(Epoch \d+: .*\n)+Member 'boosting'.*\nMember 'linear'.*\nWeights: network"
+    assert re.match(lines, capsys.readouterr().out)
+
+
+class Reader(ClassifierMixin, BaseEstimator):
+    """Finds the label in the free text, which the built-in members ignore."""
+
+    def fit(self, X, y, sample_weight=None):
+        self.classes_, self.rows_, self.weight_ = np.unique(y), X, sample_weight
+        return self
+
+    def predict_proba(self, X):
+        says = np.column_stack([X["note"].str.startswith(c) for c in self.classes_])
+        return np.where(says, 0.99, 0.01)
+
+
+def test_an_extra_member_gets_x_as_it_came_with_weights_and_whole_groups():
+    rng, groups = np.random.default_rng(0), np.arange(200) // 4
+    y, weight = rng.choice(["yes", "no"], 200), np.arange(200) % 4
+    notes = [f"{label} {i}" for i, label in enumerate(y)]
+    X = pd.DataFrame({"note": notes, "x": rng.normal(size=200)}, index=np.arange(200)[::-1])
+    with pytest.warns(UserWarning, match="free text"):
+        model = ensemble(extra_estimators=[("reader", Reader())]).fit(
+            X, y, weight, groups=groups
+        )
+    assert model.weights_["reader"] > 0.5
+    assert_array_equal(model.predict(X), y)
+    for reader in model._members["reader"]:
+        rows = 199 - reader.rows_.index
+        assert set(np.bincount(groups[rows])) == {0, 3}
+        assert_allclose(reader.weight_, weight[rows] / 2)
+
+
+@pytest.mark.parametrize(
+    ("extras", "message"),
+    [
+        (LogisticRegression(), r"list of \(name, classifier\) pairs"),
+        ([("linear", LogisticRegression())], "name 'linear'"),
+        ([("svm", LinearSVC())], "'svm'.*predict_proba"),
+    ],
+)
+def test_bad_extra_members(table, extras, message):
+    with pytest.raises(ValueError, match=message):
+        ensemble(extra_estimators=extras).fit(*table)
+
+
+def test_sparse_input_leaves_the_trees_out(table):
+    X, y = sparse.csr_array(table[0]), table[1]
+    model = ensemble().fit(X, y)
+    assert model.weights_["boosting"] == 0
+    assert model.score(X, y) > 0.85
+
+
+def test_a_class_of_one_row(table):
+    X, y = table[0], np.append(table[1][:-1], 3)
+    model = ensemble().fit(X, y)
+    assert model.predict_proba(X).shape == (300, 4)
+    assert model.score(X, y) > 0.85
+
+
+def test_150_classes_leave_the_slow_members_out():
+    rng, y = np.random.default_rng(0), np.arange(900) % 150
+    X = rng.normal(size=(150, 12))[y] + rng.normal(0, 0.05, (900, 12))
+    model = ensemble().fit(X, y)
+    assert model.weights_ == {"network": 1, "boosting": 0, "linear": 0}
+    assert model.score(X, y) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_weights_give_the_probabilities_of_reweighted_data():
+    X, y = np.random.default_rng(0).normal(size=(400, 1)), np.repeat(["a", "b"], [300, 100])
+    proba = ensemble(class_weight={"b": 9}).fit(X, y).predict_proba(X)
+    assert proba[:, 1].mean() == pytest.approx(0.75, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: ThresholdAbstainer(model, coverage=0.8),
+        lambda model: CostAbstainer(model, abstain_cost=0.1),
+        lambda model: NoveltyAbstainer(model, random_state=0),
+    ],
+)
+def test_inside_a_wrapper(fitted, table, between, wrap):
+    decisions = decide(wrap(FrozenEstimator(fitted)).fit(*table), between)
+    assert 0.05 < decisions["abstained"].mean() < 0.8
+    assert_array_equal(decisions["reason"] != "", decisions["abstained"])
+
+
+@pytest.mark.parametrize("kind", [HumbleMLPClassifier, HumbleEnsembleClassifier])
+def test_a_hundred_easy_rows_do_not_lead_to_certainty(kind):
+    y = np.arange(100) % 2
+    X = np.random.default_rng(0).normal(size=(100, 4)) + 8 * y[:, None]
+    model = kind(random_state=0).fit(X, y)
+    assert (model.predict(X) == y).all()
+    assert 0.003 < model.predict_proba(X).min(axis=1).mean() < 0.03

@@ -1,0 +1,234 @@
+"""The default detector of NoveltyAbstainer, on awkward numbers and on raw frames."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import skops.io
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.dummy import DummyClassifier
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+
+from sklearn_humble import NoveltyAbstainer, ThresholdAbstainer, decide
+from sklearn_humble._guard.neighbors import Neighbors, reference_of_format_1
+from sklearn_humble._guard.space import place
+
+FORMATS = pytest.mark.parametrize("hold", [np.array, sparse.csr_array])
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def fitted(X, **params):
+    model = NoveltyAbstainer(DummyClassifier(), random_state=0, **params)
+    return model.fit(X, np.arange(X.shape[0]) % 2)
+
+
+def flagged(model, X):
+    return model.predict_abstention(X).mean()
+
+
+def customers(n, seed):
+    rng = np.random.default_rng(seed)
+    return {
+        "yearly income": np.where(rng.random(n) < 0.1, np.nan, rng.normal(5e4, 1e4, n)),
+        "age": rng.integers(18, 80, n),
+        "job": rng.choice(["fixed", "freelance", "part-time", None], n).tolist(),
+        "owner": rng.random(n) < 0.5,
+        "since": np.datetime64("2020-01-01", "ms") + rng.integers(700, size=n) * 86_400_000,
+    }
+
+
+@FORMATS
+def test_the_search_finds_what_all_the_distances_say(rng, hold):
+    X, new = rng.normal(size=(2, 1500, 120))
+    X[::9, 0], new[::5, :2] = np.nan, np.nan
+    model = fitted(hold(X), false_alarm_rate=0.3)
+    assert len(model._neighbors.blocks) > 2
+    ours, theirs = (place(rows, model._neighbors.space) for rows in (new, X))
+    squares = cdist(ours.values, theirs.values, "sqeuclidean") + np.isnan(new[:, 1:2])
+    distances = np.sqrt(np.sort(squares)[:, :3]).mean(axis=1).round(5)
+    assert_array_equal(model.predict_abstention(hold(new)), distances > -model.threshold_)
+
+
+@pytest.mark.parametrize(("n_copies", "value"), [(30, 0), (600, 0), (30, 1e9)])
+def test_copies_of_an_odd_row_do_not_blind_it(rng, n_copies, value):
+    X, new = rng.normal(100, 10, size=(2, 2000, 8))
+    X[:n_copies] = value
+    model = fitted(X)
+    assert flagged(model, new + 60) == 1
+    assert 0 < flagged(model, new) < 0.025
+    assert flagged(model, X[:1]) == 0
+
+
+@FORMATS
+@pytest.mark.parametrize(
+    ("marks", "share"),
+    [([-999], 0.1), ([-999], 0.004), ([1e30], 0.6), ([-999, -998, 9999], 0.1), ([0], 0.2)],
+)
+def test_a_sentinel_acts_as_nan_does(rng, hold, marks, share):
+    X = rng.normal(100, 5, size=(2000, 6))
+    X[1500:] += 40
+    holes = rng.random(X.shape) < share
+    marked, blank = (
+        np.where(holes, rng.choice(marks, X.shape), X),
+        np.where(holes, np.nan, X),
+    )
+    expected = fitted(blank[:1000]).predict_abstention(blank[1000:])
+    found = fitted(hold(marked[:1000])).predict_abstention(hold(marked[1000:]))
+    assert (found == expected).mean() > 0.99
+    assert found[500:].mean() > 0.94
+
+
+@FORMATS
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+@pytest.mark.parametrize(("before", "after"), [(0, 100), (0, 0.01), (1000.1, 1001)])
+def test_a_constant_column_that_jumps(rng, hold, unit, before, after):
+    X, new = unit * rng.normal(size=(2, 500, 30))
+    X[:, 4] = new[:, 4] = before
+    model = fitted(hold(X))
+    assert flagged(model, hold(new.astype(np.float32))) < 0.04
+    new[:, 4] = after
+    assert set(decide(model, hold(new))["detail"]) == {"x4"}
+
+
+@pytest.mark.parametrize("kind", ["normal", "uniform", "exponential"])
+def test_false_alarms_on_wide_rows(rng, kind):
+    draw = getattr(rng, kind)
+    shares = [
+        flagged(
+            fitted(draw(size=(100, 4000)), false_alarm_rate=0.1), draw(size=(150, 4000))
+        )
+        for _ in range(5)
+    ]
+    assert 0.05 < np.mean(shares) < 0.16
+
+
+@pytest.mark.parametrize("vectorizer", [TfidfVectorizer(), HashingVectorizer()])
+def test_text_without_words(rng, vectorizer):
+    texts = [" ".join(f"w{k}" for k in rng.zipf(1.3, 8)) for _ in range(1200)]
+    model = make_pipeline(vectorizer, NoveltyAbstainer(DummyClassifier()))
+    model.fit(["", *texts[:599]], [0, 1] * 300)
+    assert (model.predict(texts[600:]) == -1).mean() < 0.03
+    assert decide(model, ["", "?!"])["reason"].tolist() == ["unfamiliar"] * 2
+    if isinstance(vectorizer, TfidfVectorizer):
+        assert model.predict(["unheard of"]) == -1
+
+
+def test_zeros_are_ordinary_where_they_are_common_or_central(rng):
+    for X in (rng.normal(size=(500, 4)), rng.random((500, 4)) < 0.2):
+        assert flagged(fitted(X), np.zeros((1, 4))) == 0
+
+
+def test_a_column_that_was_empty_does_not_count(rng):
+    X, new = rng.normal(size=(2, 500, 4))
+    X[:, 0] = np.nan
+    expected = fitted(X[:, 1:]).predict(new[:, 1:])
+    assert_array_equal(fitted(X).predict(1e3 ** (np.arange(4) == 0) * new), expected)
+
+
+def test_raw_frames_in_either_library():
+    train, new = customers(2000, 0), customers(3000, 1)
+    expected = fitted(pd.DataFrame(train), false_alarm_rate=0.05).predict(pd.DataFrame(new))
+    assert 0.03 < (expected == -1).mean() < 0.07
+    model = fitted(pl.DataFrame(train), false_alarm_rate=0.05)
+    model = skops.io.loads(skops.io.dumps(model), trusted=[NoveltyAbstainer])
+    assert_array_equal(model.predict(pl.DataFrame(new)), expected)
+    assert_array_equal(
+        model.predict(pd.DataFrame(new).astype({"job": "category"})), expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("yearly income", 5e5), ("age", -200), ("age", np.nan), ("since", pd.Timestamp(0))],
+)
+def test_detail_names_the_column(column, value):
+    X, new = pd.DataFrame(customers(2000, 0)), pd.DataFrame(customers(200, 1))
+    model = ThresholdAbstainer(NoveltyAbstainer(DummyClassifier()), threshold=0)
+    detail = decide(model.fit(X, X["owner"]), new.assign(**{column: value}))["detail"]
+    assert (detail == column).mean() > 0.95
+
+
+def test_new_missing_and_rare_categories_are_alike(rng):
+    X = pd.DataFrame({"size": rng.normal(size=1000), "kind": ["a", "b"] * 500})
+    assert set(decide(fitted(X), X[:9].assign(kind="new"))["detail"]) == {"kind"}
+    X.loc[:39, "kind"] = [f"rare {k // 4}" for k in range(40)]
+    model = fitted(X)
+    expected = model.predict(X.assign(kind="rare 0"))
+    assert 0 < (expected == -1).mean() < 0.5
+    for value in ("new", None):
+        assert_array_equal(model.predict(X.assign(kind=value)), expected)
+
+
+def test_codes_can_be_named_as_categories(rng):
+    X = pd.DataFrame({"size": rng.normal(size=600), "shop": rng.choice([1, 200, 400], 600)})
+    new = X.assign(shop=rng.choice([1, 200, 399, 400], 600))
+    expected = fitted(X.astype({"shop": "category"})).predict(new)
+    assert_array_equal(fitted(X, categorical_features=["shop"]).predict(new), expected)
+    assert (fitted(X).predict(new) != expected).any()
+
+
+@pytest.mark.filterwarnings("ignore:Column 'ref' looks like ids")
+@pytest.mark.parametrize("rows_each", [1, 5])
+def test_ids_do_no_harm_and_are_not_kept(rows_each):
+    X, new = pd.DataFrame(customers(2000, 0)), pd.DataFrame(customers(1000, 1))
+    model = fitted(X.assign(ref=[f"secret {k // rows_each}" for k in range(2000)]))
+    assert_array_equal(model.predict(new.assign(ref="other")), fitted(X).predict(new))
+    assert b"secret" not in pickle.dumps(model)
+
+
+def test_later_dates_are_ordinary():
+    model, new = fitted(pd.DataFrame(customers(2000, 0))), pd.DataFrame(customers(1000, 1))
+    assert flagged(model, new.assign(since=pd.Timestamp("2025-06-01"))) < 0.06
+    assert flagged(model, new.assign(since=pd.Timestamp("2099-01-01"))) == 1
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1),
+        CatBoostClassifier(5, verbose=0, allow_writing_files=False, thread_count=1),
+    ],
+)
+def test_around_boosting_libraries(table, inner):
+    X, y = pd.DataFrame(table[0]).add_prefix("the column "), table[1]
+    model = NoveltyAbstainer(inner, false_alarm_rate=0).fit(X, y)
+    assert_array_equal(model.predict(X), model.estimator_.predict(X).ravel())
+    assert_allclose(model.predict_proba(X), model.estimator_.predict_proba(X))
+
+
+@FORMATS
+def test_a_reference_of_the_first_format(hold):
+    scaling = {"center": np.array([0.0, 5]), "scale": np.array([2.0, 1])}
+    scaling["has_missing"] = np.array([True, False])
+    points = hold(np.array([[0.0, 0, 1, 0], [1, 0, 0, 0]]))
+    if sparse.issparse(points):
+        points = points.data, points.indices, points.indptr
+    old = {"scaling": scaling, "points": points, "n_neighbors": 1}
+    rows = np.array([[np.nan, 5], [2, np.nan], [6, 5]])  # at 0, 1 and 2
+    neighbors = Neighbors(reference_of_format_1(old))
+    found = [neighbors.far_rows(rows, limit).tolist() for limit in (0, 0.99, 1, 1.99, 2)]
+    assert found == [[1, 2], [1, 2], [2], [2], []]
+
+
+def test_later_row_numbers_are_ordinary():
+    X, new = pd.DataFrame(customers(2000, 0)), pd.DataFrame(customers(1000, 1))
+    model = fitted(X.assign(line=np.arange(2000)))
+    assert flagged(model, new.assign(line=np.arange(4000, 5000))) < 0.06
+    assert flagged(model, new.assign(line=10**6)) == 1
+
+
+def test_a_sentinel_does_not_hide_that_a_column_is_constant(rng):
+    X, new = rng.normal(size=(2, 1000, 5))
+    X[:, 0], new[:, 0] = 7, 100
+    assert flagged(fitted(np.where(rng.random(X.shape) < 0.1, -999, X)), new) == 1
