@@ -1,104 +1,100 @@
-"""From outputs (K rows of log q, then a row of u) to probabilities and decisions.
+"""From log-probabilities to honest ones: for the network, the blend and the queue.
 
-A calibration is (slope, offset, log of one over the temperature):
+With M opinions of each row, and the network's abstain output u:
 
-    w = sigmoid(slope * u + offset),   proba = (1 - w) * softmax(log q / T) + w / K
+    w = sigmoid(slope * u + offset)
+    proba = (1 - w) * softmax(bias + sum of weight * log p) + w / K
+
+A *calibration* is one saved array: the slope, the offset, K biases and M weights. The
+weight of a single opinion is one over its temperature. u tells garbage rows, of which
+trees and linear models may be quite sure.
 """
-
-import math
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, softmax
+from scipy.special import expit
 
-# Gives p + a / K.
-UNCALIBRATED = (1.0, 0.0, 0.0)
-_PRIOR = 0.1  # In rows' worth of log-loss. It holds numbers that the rows leave open.
+# Each number is held near its start by a prior of so many rows' worth of log-loss. On a
+# small table, that keeps the weights of several opinions near to equal.
+_GATE_PRIOR, _BIAS_PRIOR, _SOLO_PRIOR, _BLEND_PRIOR = 0.1, 3.0, 0.1, 3.0
+# The slope starts gently. At a steep one, w and its gradient vanish under a sure network.
+_GATE = 0.3, -3.0
 _DOUBTED_ROWS = 256
-_CLASSES_ALONE = np.array([0.0, -3.0, 0.0])  # All but ignores the abstain output.
-_BOUNDS = [(0, 20), (-50, 50), (-5, 5)]
 
 
-def class_probabilities(outputs: np.ndarray, calibration: np.ndarray | None) -> np.ndarray:
-    """Return (K, rows) probabilities."""
-    numbers = UNCALIBRATED if calibration is None else calibration.tolist()
-    slope, offset, log_sharpness = numbers
-    outputs = outputs.astype(np.float64, copy=False)
-    w = expit(slope * outputs[-1] + offset)
+def parts_of(calibration: np.ndarray, n_classes: int) -> tuple[np.ndarray, ...]:
+    """Return views of the slope and offset, of the biases, and of the weights."""
+    return calibration[:2], calibration[2 : 2 + n_classes], calibration[2 + n_classes :]
+
+
+def uncalibrated(n_classes: int) -> np.ndarray:
+    """Return the calibration that gives a network's p + a / K."""
+    return np.r_[1.0, 0.0, np.zeros(n_classes), 1.0]
+
+
+def class_probabilities(
+    log_ps: np.ndarray, u: np.ndarray, calibration: np.ndarray
+) -> np.ndarray:
+    """Return (K, rows) probabilities from (M, K, rows) opinions."""
+    gate, bias, weights = parts_of(calibration, log_ps.shape[1])
+    w = expit(gate[0] * u.astype(np.float64, copy=False) + gate[1])
+    z = np.einsum("m,mkb->kb", weights, log_ps) + bias[:, None]
     # SciPy's softmax would be a tenth of the time that it takes to predict one row.
-    q = np.exp((outputs[:-1] - np.maximum.reduce(outputs[:-1])) * math.exp(log_sharpness))
+    q = np.exp(z - np.maximum.reduce(z))
     return (1 - w) / np.add.reduce(q) * q + w / len(q)
 
 
-def all_probabilities(outputs: np.ndarray) -> np.ndarray:
-    """Return the (K + 1, rows) softmax, with abstention last."""
-    outputs = outputs.astype(np.float64)
-    u = outputs[-1]
-    return np.vstack([expit(-u) * softmax(outputs[:-1], axis=0), expit(u)])
-
-
-def decide_from_outputs(
-    outputs: np.ndarray, calibration: np.ndarray | None, gamma: float
-) -> np.ndarray:
-    """Return each row's class, or K to abstain; uncalibrated, the largest output."""
-    if calibration is None:
-        return all_probabilities(outputs)[: None if gamma else -1].argmax(axis=0)
-    proba = class_probabilities(outputs, calibration)
-    return np.where(proba.max(axis=0) < gamma, len(proba), proba.argmax(axis=0))
-
-
-def held_out_loss_of(
-    outputs: np.ndarray, y: np.ndarray, weight: np.ndarray, calibration: np.ndarray | None
-) -> float:
-    """Return the weighted mean of minus the log-probability of the true classes."""
-    likelihood = class_probabilities(outputs, calibration)[y, np.arange(len(y))]
-    return float(-np.average(np.log(likelihood + 1e-30), weights=weight))
-
-
-def with_doubt(
-    y: np.ndarray, weight: np.ndarray, n_classes: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the rows to calibrate on, their labels and their shares of the loss.
+class CalibrationLoss:
+    """The log-loss of a calibration on held-out rows, with its prior, and the gradient.
 
     Some rows come a second time with a wrong label, and together these weigh as one row.
     Otherwise a hundred right answers could leave a mistake a probability of 1e-40.
     """
-    again = np.arange(0, len(y), -(-len(y) // _DOUBTED_ROWS))
-    wrong = (y[again] + 1 + np.arange(len(again)) % max(1, n_classes - 1)) % n_classes
-    doubt = np.full(len(again), 1 / len(y) / len(again))
-    rows = np.append(np.arange(len(y)), again)
-    return rows, np.append(y, wrong), np.append(weight / weight.sum(), doubt)
 
+    def __init__(
+        self, log_ps: np.ndarray, u: np.ndarray, y: np.ndarray, weight: np.ndarray
+    ) -> None:
+        n_opinions, n_classes, n_rows = log_ps.shape
+        again = np.arange(0, n_rows, -(-n_rows // _DOUBTED_ROWS))
+        wrong = (y[again] + 1 + np.arange(len(again)) % max(1, n_classes - 1)) % n_classes
+        doubt = np.full(len(again), 1 / n_rows / len(again))
+        rows = np.append(np.arange(n_rows), again)
+        self._share = np.append(weight / weight.sum(), doubt)
+        self._true = np.append(y, wrong) * len(rows) + np.arange(len(rows))
+        self._log_ps = log_ps.take(rows, axis=2).astype(np.float64)
+        self._u = u[rows].astype(np.float64)
+        sizes = 2, n_classes, n_opinions
+        own = _SOLO_PRIOR if n_opinions == 1 else _BLEND_PRIOR
+        self.prior = np.repeat([_GATE_PRIOR, _BIAS_PRIOR, own], sizes) / n_rows
+        self.center = np.append(_GATE, np.repeat([0, 1 / n_opinions], sizes[1:]))
+        # The first opinion keeps a trace, so that the weights can be given as shares.
+        self._bounds = [(0, 20), *[(-50, 50)] * (1 + n_classes), (1e-9, 150)]
+        self._bounds += [(0, 150)] * (n_opinions - 1)
 
-def fit_calibration(
-    outputs: np.ndarray, y: np.ndarray, weight: np.ndarray, start: np.ndarray, n_steps: int
-) -> np.ndarray:
-    """Minimise the log-loss of held-out outputs, in at most `n_steps` from `start`."""
-    prior = _PRIOR / len(y)
-    floor = np.array([0, -math.log(len(y)), start[2]])  # Makes w one row's share.
-    rows, y, share = with_doubt(y, weight, len(outputs) - 1)
-    outputs = outputs.take(rows, axis=1)
-    log_q, u = outputs[:-1] - outputs[:-1].max(axis=0), outputs[-1].astype(np.float64)
-    log_q_y = log_q[y, np.arange(len(y))].astype(np.float64)
-
-    def loss_and_gradient(calibration: np.ndarray) -> tuple[float, np.ndarray]:
-        slope, offset, log_sharpness = calibration
-        sharpness = float(np.exp(log_sharpness))
-        unnormalised = np.exp(np.maximum(log_q * sharpness, -60))
-        total = unnormalised.sum(axis=0, dtype=np.float64)
-        mean_log_q = np.einsum("kb,kb->b", unnormalised, log_q) / total
-        w = expit(slope * u + offset)
-        by_class = (1 - w) * np.exp(log_q_y * sharpness) / total
-        likelihood = by_class + w / len(log_q) + 1e-30
+    def __call__(self, calibration: np.ndarray) -> tuple[float, np.ndarray]:
+        log_ps, u, share = self._log_ps, self._u, self._share
+        gate, bias, weights = parts_of(calibration, log_ps.shape[1])
+        z = np.einsum("m,mkb->kb", weights, log_ps) + bias[:, None]
+        z -= z.max(axis=0)
+        q = np.exp(np.maximum(z, -60, out=z), out=z)
+        q /= q.sum(axis=0)
+        w = expit(gate[0] * u + gate[1])
+        by_class = (1 - w) * q.take(self._true)
+        likelihood = by_class + w / len(q) + 1e-30
         from_class = by_class / likelihood
-        d_logit_w = share * (w - 1 + from_class)
-        d_sharpness = (share * from_class) @ (mean_log_q - log_q_y) * sharpness
-        shift = calibration - UNCALIBRATED
-        gradient = np.array([d_logit_w @ u, d_logit_w.sum(), d_sharpness])
-        value = prior * shift @ shift - share @ np.log(likelihood)
-        return value, gradient + 2 * prior * shift
+        d_gate = share * (w - 1 + from_class)
+        q.reshape(-1)[self._true] -= 1
+        d_z = np.multiply(q, share * from_class, out=q)
+        d_weights = log_ps.reshape(len(log_ps), -1) @ d_z.reshape(-1)
+        gradient = np.concatenate([[d_gate @ u, d_gate.sum()], d_z.sum(axis=1), d_weights])
+        shift = calibration - self.center
+        value = self.prior @ shift**2 - share @ np.log(likelihood)
+        return value, gradient + 2 * self.prior * shift
 
-    # Where w is near 1 or 0 for every row, the gradient vanishes and cannot lead back.
-    start = min(start, _CLASSES_ALONE, floor, key=lambda x: loss_and_gradient(x)[0])
-    options = {"maxiter": n_steps, "ftol": 1e-7}
-    return minimize(loss_and_gradient, start, jac=True, bounds=_BOUNDS, options=options).x
+    def minimum(self, start: np.ndarray | None = None, n_steps: int = 200) -> np.ndarray:
+        """Return the best calibration within so many steps of L-BFGS."""
+        # Where w is near 1 or 0 for every row, the gradient vanishes and cannot lead back.
+        if start is None or self(self.center)[0] < self(start)[0]:
+            start = self.center
+        options = {"maxiter": n_steps, "ftol": 1e-8}
+        return minimize(self, start, jac=True, bounds=self._bounds, options=options).x

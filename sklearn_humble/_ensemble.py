@@ -1,43 +1,25 @@
 """The network, boosted trees and a linear model, blended by their held-out log-loss."""
 
-from collections.abc import Iterator
-from itertools import chain
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
 
-from ._estimator.base import answer_or_abstain
+from ._calibration import parts_of
 from ._estimator.diagnosis import warn_of_hard_table
-from ._estimator.fit_params import group_params, weight_params
-from ._estimator.out_of_fold import Task
 from ._estimator.progress import epoch_line
 from ._estimator.table_model import TableModel
-from ._inputs.checks import blaming, check_jobs, check_number
-from ._inputs.labels import check_labels
-from ._inputs.types import Estimator, Features, Label, Labels, Matrix, Seed, State, Weights
+from ._inputs.checks import check_jobs, check_number, draw_seed
+from ._inputs.types import Estimator, Features, Label, Labels, Seed, State, Weights
+from ._members import OWN_MEMBERS
 from ._members.blend import blended, fit_blend
-from ._members.boosting import (
-    boosting_log_probabilities,
-    can_boost,
-    fit_boosting,
-    tree_features,
-)
-from ._members.foreign import OWN_MEMBERS, check_extras, extra_log_probabilities, fit_extra
-from ._members.linear import can_fit_linear, fit_linear, linear_log_probabilities
-from ._members.member import Folds, network_evidence
-from ._network.inputs import prepare
-from ._network.predictor import Predictor
-from ._network.training.loop import Trainer
+from ._members.foreign import Foreign, foreign_members
+from ._members.member import Folds, Lesson, Member, Query
+from ._mlp import HumbleMLPClassifier
 from ._network.training.rows import outcomes_of
 from ._network.training.start import start_fit
-from ._network.training.state import Settings
+from ._rules.decisions import chows_rule
 from ._table.training_set import TrainingSet
-
-# Rows are predicted about this many cells at a time, as each call to the trees is slow.
-_CHUNK_CELLS = 2**19
-# For each member its name, its saved state and its held-out log-probabilities.
-_Fits = Iterator[tuple[str, tuple[Any, np.ndarray]]]
 
 
 class HumbleEnsembleClassifier(TableModel):
@@ -104,9 +86,8 @@ class HumbleEnsembleClassifier(TableModel):
     True
     """
 
-    _predictor: Predictor
-    _members: State  # By name, the saved state of each other member that has a weight.
-    _blend: State
+    _members: State  # By name, the saved state of each member that has a weight.
+    _calibration: np.ndarray
 
     def __init__(
         self,
@@ -157,17 +138,16 @@ class HumbleEnsembleClassifier(TableModel):
         """
         check_number(self.gamma, "gamma", "[0, 1]")
         check_jobs(self.n_jobs)
-        extras = check_extras(self.extra_estimators)
+        members = OWN_MEMBERS | foreign_members(self.extra_estimators, OWN_MEMBERS)
         with self._all_or_nothing():
-            data, seed = self._training_set(X, y, sample_weight, groups), self._seed()
-            trainer = self._train_network(data, seed)
-            folds, log_q, u = network_evidence(trainer, data.n_classes)
-            own = self._fit_own_members(data, trainer, folds, seed)
-            brought = self._fit_extras(extras, X, y, groups, data, folds)
-            members, others = self._gather(chain(own, brought), folds)
-            log_ps = {"network": log_q} | others
-            self._keep(fit_blend(log_ps, u, folds), members, [*OWN_MEMBERS, *extras])
-            self._warn_if_stuck(blended(log_ps, u, self._blend), folds)
+            data = self._training_set(X, y, sample_weight, groups)
+            lesson = self._train_network(data, X, y, groups)
+            states, log_ps = self._fit_members(members, lesson)
+            self._blend(states, log_ps, lesson)
+            self.weights_ = dict.fromkeys(members, 0.0) | self._shares()
+            self._say(
+                "Weights: " + ", ".join(f"{k} {w:.2f}" for k, w in self.weights_.items())
+            )
         return self
 
     def predict_proba(self, X: Features) -> np.ndarray:
@@ -183,107 +163,67 @@ class HumbleEnsembleClassifier(TableModel):
         ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``, and each row sums to 1.
         """
-        return np.ascontiguousarray(blended(*self._opinions(X), self._blend))
+        matrix = self._read(X)
+        outputs = self._predictor.predict(matrix, lambda outputs: outputs)
+        query = Query(X, matrix, self.classes_, self._predictor, outputs)
+        log_ps = [
+            OWN_MEMBERS.get(name, Foreign).log_proba(state, query)
+            for name, state in self._members.items()
+        ]
+        return blended(log_ps, outputs[:, -1], self._calibration)
 
     def _decide(self, X: Features) -> np.ndarray:
         proba = self.predict_proba(X)
         check_number(self.gamma, "gamma", "[0, 1]")
-        return answer_or_abstain(proba, proba.max(axis=1) < self.gamma)
+        return chows_rule(proba, self.gamma)
 
-    def _opinions(self, X: Features) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """Return each member's (rows, K) log-probabilities, and the network's u."""
-        matrix = self._read(X)
-        outputs = self._predictor.predict(matrix, lambda outputs: outputs)
-        log_ps = {"network": outputs[:, :-1]}
-        for name, member in self._members.items():
-            if name in OWN_MEMBERS:
-                step = max(1, _CHUNK_CELLS // (self._predictor.sizes[0] + 1))
-                parts = (matrix[i : i + step] for i in range(0, len(outputs), step))
-                log_ps[name] = np.vstack([self._own_opinion(name, part) for part in parts])
-            else:
-                log_ps[name] = extra_log_probabilities(member, X, self.classes_)
-        return log_ps, outputs[:, -1]
-
-    def _own_opinion(self, name: str, X: Matrix) -> np.ndarray:
-        member, inputs = self._members[name], self._predictor.inputs
-        if name == "linear":
-            return linear_log_probabilities(member, prepare(X, inputs, np.float64))
-        return boosting_log_probabilities(
-            member, tree_features(X, inputs), len(self.classes_)
-        )
-
-    def _train_network(self, data: TrainingSet, seed: int) -> Trainer:
-        settings = Settings(float(self.gamma), n_jobs=self.n_jobs, thorough=True)
-        trainer = start_fit(data, settings, seed)
+    def _train_network(
+        self, data: TrainingSet, X: Features, y: Labels, groups: Labels
+    ) -> Lesson:
+        """Train the network, and return what the members learn from."""
+        network = HumbleMLPClassifier(gamma=self.gamma, n_jobs=self.n_jobs)
+        settings = replace(network._settings(), thorough=True)
+        trainer = start_fit(data, settings, seed := draw_seed(self.random_state))
         while not trainer.is_over:
             line = trainer.epoch()
             self._say(epoch_line(len(trainer.losses), None, line, 0))
         self._predictor, _ = trainer.finish()
-        return trainer
+        rows, pool, held_out = trainer.rows, trainer.kept.pool, trainer.held_out
+        assert rows.folds is not None  # A calibrated network always holds rows out.
+        assert pool is not None
+        assert held_out is not None
+        folds = Folds.of(rows.y, rows.weight, data.n_classes, rows.folds, held_out.sample)
+        trained = self._predictor, rows, pool["outputs"].T.astype(np.float64), folds
+        return Lesson(X, y, groups, self.classes_, data, *trained, seed, self.n_jobs)
 
-    def _fit_own_members(
-        self, data: TrainingSet, trainer: Trainer, folds: Folds, seed: int
-    ) -> _Fits:
-        inputs, rows = self._predictor.inputs, trainer.rows
-        if can_boost(data.X, inputs, data.n_classes):
-            features = tree_features(data.X, inputs, rows.folds)
-            yield "boosting", fit_boosting(features, folds, seed)
-        if can_fit_linear(self._predictor.sizes[0], data.n_classes):
-            yield "linear", fit_linear(rows.inputs(np.arange(len(rows.y))), folds)
+    def _fit_members(
+        self, members: dict[str, Member], lesson: Lesson
+    ) -> tuple[State, dict[str, np.ndarray]]:
+        """Return the saved states and the held-out log-probabilities, by name."""
+        states, log_ps = {}, {}
+        for name, member in members.items():
+            if fitted := member.fit(lesson):
+                states[name], log_ps[name] = fitted
+                self._say(
+                    f"Member {name!r}: held-out loss {lesson.folds.loss(fitted[1]):.4f}"
+                )
+        return states, log_ps
 
-    def _fit_extras(
-        self,
-        extras: dict[str, Estimator],
-        X: Features,
-        y: Labels,
-        groups: Labels,
-        data: TrainingSet,
-        folds: Folds,
-    ) -> _Fits:
-        for name, estimator in extras.items():
-            labels, weight, rows = check_labels(y), None, np.asarray(data.rows)
-            if folds.sample_weight is not None:
-                weight = np.bincount(rows, folds.weight, len(labels))
-            # The ensemble is no router, so weights and groups reach a member unrequested.
-            with (
-                config_context(enable_metadata_routing=False),
-                blaming(f"The member {name!r} of extra_estimators"),
-            ):
-                params = weight_params(estimator, weight) | group_params(estimator, groups)
-                task = Task(estimator, X, labels, params)
-                fitted = fit_extra(task, rows, folds, self.classes_, self.n_jobs)
-            yield name, fitted
+    def _blend(self, states: State, log_ps: dict[str, np.ndarray], lesson: Lesson) -> None:
+        u, folds = lesson.held_out[:, -1], lesson.folds
+        kept, self._calibration = fit_blend(log_ps, u, folds)
+        self._members = {name: states[name] for name in kept}
+        proba = blended([log_ps[name] for name in kept], u, self._calibration)
+        y, codes = folds.y[folds.judged], chows_rule(proba, self.gamma)
+        marks = codes == y, codes == folds.n_classes
+        warn_of_hard_table(
+            outcomes_of(y, *marks, folds.judging_weight, folds.n_classes), self
+        )
 
-    def _gather(self, fits: _Fits, folds: Folds) -> tuple[State, dict[str, np.ndarray]]:
-        """Run the fits in turn; return the states and the log-probabilities by name."""
-        members, log_ps = {}, {}
-        for name, (state, log_p) in fits:
-            members[name], log_ps[name] = state, log_p
-            self._say(f"Member {name!r}: held-out loss {folds.loss(log_p):.4f}")
-        return members, log_ps
-
-    def _keep(self, blend: State, members: State, names: list[str]) -> None:
-        weights, total = blend["weights"], sum(blend["weights"].values())
-        self._blend = blend
-        self._members = {name: members[name] for name in weights if name in members}
-        self.weights_ = {name: weights.get(name, 0.0) / total for name in names}
-        self._say("Weights: " + ", ".join(f"{k} {w:.2f}" for k, w in self.weights_.items()))
-
-    def _warn_if_stuck(self, proba: np.ndarray, folds: Folds) -> None:
-        y, abstained = folds.y[folds.judged], proba.max(axis=1) < self.gamma
-        right, weight = proba.argmax(axis=1) == y, folds.judging_weight
-        warn_of_hard_table(outcomes_of(y, right, abstained, weight, folds.n_classes), self)
+    def _shares(self) -> dict[str, float]:
+        weights = parts_of(self._calibration, len(self.classes_))[2]
+        return dict(zip(self._members, (weights / weights.sum()).tolist(), strict=True))
 
     def _say(self, line: str) -> None:
         if self.verbose:
             print(line)
-
-    def _to_plain(self, state: State) -> State:
-        if "_predictor" in state:
-            state["_predictor"] = state["_predictor"].to_plain()
-        return state
-
-    def _from_plain(self, state: State) -> State:
-        if "_predictor" in state:
-            state["_predictor"] = Predictor(**state["_predictor"])
-        return state

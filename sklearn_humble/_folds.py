@@ -1,33 +1,76 @@
-"""Which network holds out which row.
+"""The one splitter: which rows are held out together, for the models and the wrappers.
 
-A row must land in the same fold on every pass of a stream, or its judge would have
-trained on it. So its fold follows from a hash of its values, unless it is among the few
-that are remembered: those of a small table, whose folds are stratified by class.
-
-Copies of a row take the folds in turn. Otherwise, in a table of few distinct rows, each
-would be unknown to the network that judges it.
+A way to fold is a function from a `Deck` to each row's fold, or to None if it does not
+apply. The first of `_WAYS` that applies is taken.
 """
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ._inputs.types import Matrix, State
+from ._inputs.types import Matrix
 from ._table.scaling import chunks, stored_cells
 
-# One network that is to be calibrated holds out one of this many folds.
-_VALIDATION_FOLDS = 5
-_REMEMBERED_ROWS = 2048
-# In a stream, a row that comes again is the same row on a later pass. It is a new copy if
-# there are very few distinct rows, or if they fill this share of the grid of their values.
-_FEW_ROWS, _FILLED_SHARE, _GRID_COLUMNS = 100, 0.25, 16
+# A model remembers the folds of so many distinct rows. More are dealt by their hashes.
+REMEMBERED_ROWS = 2048
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # Its multiples spread evenly over 64 bits.
 
 
-def count_folds(n_networks: int) -> int:
-    """Return the number of folds."""
-    return n_networks if n_networks > 1 else _VALIDATION_FOLDS
+class Deck(NamedTuple):
+    """The rows to deal, as (n_rows,) columns."""
+
+    y: np.ndarray  # Class numbers.
+    groups: np.ndarray | None = None  # Numbers from 0. A group's rows share a fold.
+    hashes: np.ndarray | None = None  # From `row_hashes`, if a stream may go on later.
+
+
+def deal(deck: Deck, n_folds: int, rng: np.random.Generator) -> np.ndarray:
+    """Return each row's fold."""
+    tries = (way(deck, n_folds, rng) for way in _WAYS)
+    return next(folds for folds in tries if folds is not None)
+
+
+def _by_group(deck: Deck, n_folds: int, rng: np.random.Generator) -> np.ndarray | None:
+    """A group counts as its rarest class, and the largest groups are dealt first."""
+    if deck.groups is None:
+        return None
+    rarity = np.argsort(np.argsort(np.bincount(deck.y)))[deck.y]
+    kind = np.full(deck.groups.max() + 1, len(deck.y))
+    np.minimum.at(kind, deck.groups, rarity)
+    keys = [rng.random(len(kind)), -np.bincount(deck.groups), kind]
+    return _in_turn(keys, n_folds)[deck.groups]
+
+
+def _by_hash(deck: Deck, n_folds: int, rng: np.random.Generator) -> np.ndarray | None:
+    """A large table's rows get the folds that a stream would give them."""
+    if deck.hashes is None:
+        return None
+    distinct, pattern = np.unique(deck.hashes, return_inverse=True)
+    if len(distinct) <= REMEMBERED_ROWS:
+        return None
+    start = (deck.hashes % np.uint64(n_folds)).astype(np.intp)
+    return (start + copy_numbers(pattern)) % n_folds
+
+
+def _by_class(deck: Deck, n_folds: int, rng: np.random.Generator) -> np.ndarray:
+    """Each class's rows take the folds in turn, and so do the copies of a row.
+
+    Otherwise, in a table of few distinct rows, each would be unknown to its judge.
+    """
+    draws = rng.random(len(deck.y))
+    if deck.hashes is not None:
+        _, first, pattern = np.unique(deck.hashes, True, True)
+        draws = draws[first[pattern]]
+    return _in_turn([draws, deck.y], n_folds)
+
+
+_WAYS = _by_group, _by_hash, _by_class
+
+
+def _in_turn(sort_keys: list[np.ndarray], n_folds: int) -> np.ndarray:
+    """Deal items to the folds in the order of the last key, and then of the others."""
+    return np.argsort(np.lexsort(sort_keys)) % n_folds
 
 
 def class_lies_in_one_fold(y: np.ndarray, folds: np.ndarray) -> np.ndarray:
@@ -52,91 +95,17 @@ def row_hashes(X: Matrix, seed: int, dtype: type = np.float64) -> np.ndarray:
     return _folded(_folded(np.concatenate(parts)) * _GOLDEN)
 
 
-def first_folds(
-    X: Matrix, y: np.ndarray, groups: np.ndarray | None, n_folds: int, seed: int
-) -> tuple[np.ndarray, np.ndarray, State]:
-    """Return the folds and keys of the rows of a `fit`, and the rows to remember."""
-    hashes = row_hashes(X, seed)
-    _, first, pattern = np.unique(hashes, return_index=True, return_inverse=True)
-    folds, keys, seen = later_folds(X, hashes, None, n_folds)
-    rng = np.random.default_rng([seed, 0])
-    if groups is not None:
-        # A group counts as its rarest class, and the largest groups are dealt first.
-        rarity = np.argsort(np.argsort(np.bincount(y)))[y]
-        kind = np.full(groups.max() + 1, len(y))
-        np.minimum.at(kind, groups, rarity)
-        folds = _dealt([rng.random(len(kind)), -np.bincount(groups), kind], n_folds)[groups]
-    elif len(first) <= _REMEMBERED_ROWS:
-        folds = _dealt([rng.random(len(y))[first[pattern]], y], n_folds)
-    return folds, keys, seen | {"folds": folds[first[:_REMEMBERED_ROWS]]}
+def copy_numbers(pattern: np.ndarray) -> np.ndarray:
+    """Count from 0 along the rows that have the same number in `pattern`."""
+    counts, copy = np.bincount(pattern), np.empty(len(pattern), np.intp)
+    firsts = np.repeat(np.cumsum(counts) - counts, counts)
+    copy[np.argsort(pattern, kind="stable")] = np.arange(len(copy)) - firsts
+    return copy
 
 
-def later_folds(
-    X: Matrix, hashes: np.ndarray, seen: State | None, n_folds: int
-) -> tuple[np.ndarray, np.ndarray, State]:
-    """Return the folds and keys of a stream's batch, and the rows to remember after it."""
-    distinct, first, pattern, counts = np.unique(hashes, True, True, True)
-    seen = seen or _nothing_seen(X)
-    _, here, there = np.intersect1d(distinct, seen["hashes"], True, return_indices=True)
-    start = (distinct % np.uint64(n_folds)).astype(np.intp)
-    start[here] = seen["folds"][there]
-    copy = np.empty(len(hashes), np.intp)
-    copy[np.argsort(pattern, kind="stable")] = np.arange(len(copy)) - np.repeat(
-        np.cumsum(counts) - counts, counts
-    )
-    totals = seen["counts"].copy()
-    if _has_few_rows(seen):
-        earlier = np.zeros_like(counts)
-        earlier[here] = totals[there]
-        copy += earlier[pattern]
-    totals[there] += counts[here]
-
-    new = np.delete(np.arange(len(distinct)), here)[: _REMEMBERED_ROWS - len(totals)]
-    grid = seen["grid"]
-    if grid is not None and len(totals) + len(new) < _REMEMBERED_ROWS:
-        grid = _widened(grid, X[first[new]])
-    else:
-        grid = None
-    seen = {
-        "hashes": np.append(seen["hashes"], distinct[new]),
-        "folds": np.append(seen["folds"], start[new]),
-        "counts": np.append(totals, counts[new]),
-        "grid": grid,
-    }
-    return (
-        (start[pattern] + copy) % n_folds,
-        hashes + copy.astype(np.uint64) * _GOLDEN,
-        seen,
-    )
-
-
-def _nothing_seen(X: Matrix) -> State:
-    empty = np.zeros(0, np.intp)
-    grid = [np.zeros(0)] * X.shape[1] if X.shape[1] <= _GRID_COLUMNS else None
-    return {
-        "hashes": empty.astype(np.uint64),
-        "folds": empty,
-        "counts": empty,
-        "grid": grid,
-    }
-
-
-def _widened(grid: list[np.ndarray], rows: Matrix) -> list[np.ndarray] | None:
-    """Add to each column's distinct values, or give up once rows could never fill them."""
-    columns = (rows.toarray() if sparse.issparse(rows) else rows).T
-    grid = [np.union1d(known, new) for known, new in zip(grid, columns, strict=True)]
-    return grid if _FILLED_SHARE * math.prod(map(len, grid)) <= _REMEMBERED_ROWS else None
-
-
-def _has_few_rows(seen: State) -> bool:
-    n_rows, grid = len(seen["hashes"]), seen["grid"]
-    filled = grid is not None and n_rows >= _FILLED_SHARE * math.prod(map(len, grid))
-    return n_rows < _FEW_ROWS or filled
-
-
-def _dealt(sort_keys: list[np.ndarray], n_folds: int) -> np.ndarray:
-    """Deal items to the folds in turn, in the order of the last key, then the others."""
-    return np.argsort(np.lexsort(sort_keys)) % n_folds
+def row_keys(hashes: np.ndarray, copy: np.ndarray) -> np.ndarray:
+    """Return random numbers that tell rows apart, even the copies of one."""
+    return hashes + copy.astype(np.uint64) * _GOLDEN
 
 
 def _folded(bits: np.ndarray) -> np.ndarray:

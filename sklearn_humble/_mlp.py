@@ -1,26 +1,24 @@
 """An MLP with one more output than classes, which learns when to abstain."""
 
-import math
 import time
 from typing import Any
 
 import numpy as np
 
-from ._calibration import all_probabilities, decide_from_outputs
 from ._estimator.diagnosis import warn_of_collapse, warn_of_hard_table, warn_of_raw_outputs
 from ._estimator.progress import CallbackSupportMixin, epoch_line, with_callbacks
 from ._estimator.table_model import TableModel
-from ._formats.format_1 import from_format_1
-from ._inputs.checks import check_jobs, check_number, check_option
+from ._inputs.checks import check_jobs, check_number, check_option, draw_seed
 from ._inputs.labels import is_auto
 from ._inputs.types import Features, Label, Labels, Seed, State, Weights
-from ._network.predictor import Predictor
+from ._network.loss import all_probabilities
+from ._network.predictor import decide_from_outputs
 from ._network.stream.batch import read_stream_batch, stream_classes
+from ._network.stream.trainer import resume, start_stream
 from ._network.training.loop import Trainer
-from ._network.training.start import resume, start_fit, start_stream
+from ._network.training.start import start_fit
 from ._network.training.state import Settings, TrainingState
-from ._table.categories import COMMON_LEVELS
-from ._table.table import table_of_format_1
+from ._table.category_inputs import COMMON_LEVELS
 
 
 class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
@@ -117,7 +115,6 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
     0.3
     """
 
-    _predictor: Predictor
     _training: TrainingState
     best_epoch_: int | None
     history_: dict[str, list[float]]
@@ -192,7 +189,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         settings = self._settings()
         with self._all_or_nothing():
             data = self._training_set(X, y, sample_weight, groups)
-            trainer = start_fit(data, settings, self._seed())
+            trainer = start_fit(data, settings, draw_seed(self.random_state))
             self._train(trainer, X=X, y=y, metadata={"sample_weight": sample_weight})
             self._warn_if_stuck(trainer)
         return self
@@ -235,7 +232,10 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
                 self._check_unchanged(settings)
                 trainer = resume(data, settings, self._predictor, self._training)
             else:
-                trainer, self.history_ = start_stream(data, settings, self._seed()), {}
+                trainer, self.history_ = (
+                    start_stream(data, settings, draw_seed(self.random_state)),
+                    {},
+                )
             line = trainer.epoch()
             self._predictor, self._training = trainer.finish()
             self._table, self.best_epoch_ = data.table, None
@@ -375,27 +375,11 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             warn_of_hard_table(outcomes, self)
 
     def _to_plain(self, state: State) -> State:
-        if "_predictor" in state:
-            state["_predictor"] = state["_predictor"].to_plain()
         if "_training" in state:
             state["_training"] = vars(state["_training"])
-        return state
+        return super()._to_plain(state)
 
     def _from_plain(self, state: State) -> State:
-        if "_predictor" in state:
-            state["_predictor"] = Predictor(**state["_predictor"])
         if "_training" in state:
             state["_training"] = TrainingState(**state["_training"])
-        return state
-
-    def _migrate_format_1(self, state: State) -> State:
-        state |= {"categorical_features": "from_dtype", "n_jobs": None}
-        if "_state" in state:
-            predictor, training = from_format_1(state.pop("_state"))
-            centers = predictor.inputs["scaling"]["center"]
-            state["_table"] = table_of_format_1(state.pop("_columns"), centers)
-            state |= {"_predictor": predictor, "_training": training, "best_epoch_": None}
-            if predictor.calibration is not None or len(predictor.weights) > 1:
-                history = state["history_"]
-                history["held_out_loss"] = [math.nan] * len(history["loss"])
-        return self._to_plain(state)
+        return super()._from_plain(state)

@@ -9,12 +9,12 @@ from sklearn.utils import Tags, check_random_state, get_tags
 
 from ._estimator.reading import decisions_of, predicted_codes, probabilities
 from ._estimator.wrapper import BaseWrapper
-from ._guard.neighbors import MAX_ROWS, Neighbors, fit_reference, reference_of_format_1
+from ._guard.neighbors import MAX_ROWS, Neighbors, fit_reference
 from ._inputs.checks import check_number, warn
 from ._inputs.containers import take_rows
 from ._inputs.types import Estimator, Features, Label, Labels, Matrix, Seed, State, Weights
 from ._rules.decisions import Decisions, Opinion
-from ._table.table import date_columns, fit_table, n_levels, read_table, table_of_format_1
+from ._table.table import Table, date_columns, fit_table, n_levels, read_table
 
 # A category with a smaller share of the rows is rare. Otherwise a column such as the
 # customer's number would make every new customer look unfamiliar.
@@ -230,14 +230,6 @@ class NoveltyAbstainer(BaseWrapper):
             self.detector_.fit(take_rows(X, training))
         return np.asarray(self.detector_.score_samples(take_rows(X, rows))), len(rows)
 
-    def _migrate_format_1(self, state: State) -> State:
-        state = super()._migrate_format_1(state) | {"categorical_features": "from_dtype"}
-        names = state.pop("_columns", None)
-        if reference := state.pop("_reference", None):
-            state["_table"] = table_of_format_1(names, reference["scaling"]["center"])
-            state["_neighbors"] = reference_of_format_1(reference)
-        return state
-
     def _to_plain(self, state: State) -> State:
         if "_neighbors" in state:
             state["_neighbors"] = state["_neighbors"].reference
@@ -249,7 +241,7 @@ class NoveltyAbstainer(BaseWrapper):
         return super()._from_plain(state)
 
 
-def _without_rare_levels(table: State, sample: Matrix) -> tuple[State, Matrix]:
+def _without_rare_levels(table: Table, sample: Matrix) -> tuple[Table, Matrix]:
     """Make the table forget the rare categories, and blank them in the sample, in place."""
     columns = []
     for column in table["columns"]:

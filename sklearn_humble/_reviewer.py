@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_consistent_length, indexable
 
-from ._estimator.base import answer_or_abstain
 from ._estimator.fit_params import gives_probabilities
 from ._estimator.out_of_fold import (
     Splitter,
@@ -22,7 +21,7 @@ from ._inputs.labels import check_labels, encode
 from ._inputs.types import Estimator, Features, Label, Labels, Seed, Weights
 from ._mlp import HumbleMLPClassifier
 from ._rules.budget import meet_budget
-from ._rules.decisions import Decisions, Reason
+from ._rules.decisions import Decisions, Reason, answer_or_abstain
 from ._rules.evidence import FINAL_MODEL, Evidence
 
 

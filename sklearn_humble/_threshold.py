@@ -9,7 +9,6 @@ from sklearn.utils import Bunch
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from ._estimator.base import answer_or_abstain
 from ._estimator.judge import ConfidenceJudge, true_codes
 from ._estimator.out_of_fold import (
     Splitter,
@@ -26,7 +25,7 @@ from ._inputs.groups import By, distinct_groups, group_codes, locate, read_group
 from ._inputs.labels import choose_marker, class_mask
 from ._inputs.types import Estimator, Features, Label, Labels, Seed, State, Weights
 from ._rules.confidence import Confidence, check_confidence, confidences, just_above_flat
-from ._rules.decisions import Decisions, Opinion, Reason
+from ._rules.decisions import Decisions, Opinion, Reason, answer_or_abstain
 from ._rules.evidence import FINAL_MODEL, Evidence
 from ._rules.grouped import Layout, choose_rule
 from ._rules.target import RANGES, Level, Target
@@ -363,20 +362,6 @@ class ThresholdAbstainer(BaseWrapper):
         floor = -np.inf if guessing_pays else just_above_flat(self.confidence, n_classes)
         rule = choose_rule(target, evidence, layout, floor)
         self._thresholds, self.threshold_, self.operating_point_ = rule
-
-    def _migrate_format_1(self, state: State) -> State:
-        state = super()._migrate_format_1(state) | {"by": None, "never_answer": None}
-        if "threshold_" not in state:
-            return state
-        n_classes, threshold = len(state["classes_"]), state["threshold_"]
-        return state | {
-            "_by": None,
-            "_groups": None,
-            "_training_columns": None,
-            "_never_answer": np.zeros(n_classes, dtype=bool),
-            "_thresholds": np.full((1, n_classes), threshold),
-            "operating_point_": {"coverage": np.nan, "risk": np.nan, "n_rows": 0},
-        }
 
     def _to_plain(self, state: State) -> State:
         if point := state.get("operating_point_"):

@@ -9,14 +9,20 @@ import pytest
 import sklearn_humble
 
 ROOT = Path(sklearn_humble.__file__).parent
-MAY_IMPORT = {
-    "_data": set(),
-    "_network": {"_data"},
-    "metrics": {"_data"},
-    "_rules": {"metrics", "_data"},
-    "_estimator": {"_rules", "metrics", "_data"},
-    "_members": {"_estimator", "_network", "_data"},
-}
+# Each part may import those before it.
+LAYERS = [
+    "_inputs",
+    "_folds",
+    "_calibration",
+    "metrics",
+    "_rules",
+    "_table",
+    "_guard",
+    "_network",
+    "_formats",
+    "_estimator",
+    "_members",
+]
 ESTIMATORS = ["_mlp", "_ensemble", "_threshold", "_cost", "_reviewer", "_novelty"]
 
 
@@ -38,11 +44,10 @@ def imported_parts(paths):
     return {name.split(".")[0] for path in paths for name in imported_modules(path)}
 
 
-@pytest.mark.parametrize("folder", MAY_IMPORT)
+@pytest.mark.parametrize("folder", LAYERS)
 def test_a_folder_imports_only_those_below_it(folder):
-    parts = imported_parts((ROOT / folder).rglob("*.py"))
-    assert folder in parts
-    assert parts - {folder} <= MAY_IMPORT[folder]
+    parts = imported_parts([*(ROOT / folder).rglob("*.py"), *ROOT.glob(f"{folder}.py")])
+    assert parts <= set(LAYERS[: LAYERS.index(folder) + 1])
 
 
 def test_estimators_do_not_import_what_is_built_on_them():
@@ -56,3 +61,18 @@ def test_predicting_needs_no_training_code():
     names = [name for path in paths for name in imported_modules(path)]
     assert names
     assert not [name for name in names if name.startswith("_network.training")]
+
+
+def importers(prefix):
+    paths = ROOT.rglob("*.py")
+    found = [p for p in paths if any(n.startswith(prefix) for n in imported_modules(p))]
+    return {p.relative_to(ROOT).as_posix() for p in found}
+
+
+def test_a_fit_never_enters_the_stream():
+    outside = {p for p in importers("_network.stream") if "/stream/" not in p}
+    assert outside == {"_mlp.py"}
+
+
+def test_only_saving_knows_of_past_formats():
+    assert importers("_formats") == {"_formats/__init__.py", "_estimator/saving.py"}

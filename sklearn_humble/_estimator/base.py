@@ -104,11 +104,6 @@ class BaseAbstainer(Versioned, ClassifierMixin, BaseEstimator):
             raise
 
 
-def answer_or_abstain(proba: np.ndarray, abstain: np.ndarray) -> np.ndarray:
-    """Return the decisions that pick the likeliest class, except where masked."""
-    return np.where(abstain, proba.shape[1], proba.argmax(axis=1))
-
-
 def objective_of(
     decisions: np.ndarray,
     y: Labels,

@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import KFold, StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 
-from .._inputs.checks import blaming, check_number, warn
+from .._folds import Deck, deal
+from .._inputs.checks import blaming, check_number, draw_seed, warn
 from .._inputs.containers import take_columns, take_rows
-from .._inputs.groups import distinct_groups, group_codes, group_labels
+from .._inputs.groups import group_numbers
 from .._inputs.labels import positions, shown
 from .._inputs.types import Estimator, Features, Labels, Seed, State
 from .._rules.decisions import Opinion
@@ -37,26 +38,20 @@ def make_splits(
     *,
     stratify: bool,
 ) -> list[Split]:
-    """Return the splits. A number of folds means shuffled folds."""
-    cv = 5 if cv is None else cv
+    """Return the splits of a user's splitter, or of a number of folds."""
+    cv, rows = 5 if cv is None else cv, np.arange(len(y))
     if isinstance(cv, Integral):
         check_number(cv, "cv", "[2, inf)", integer=True)
-        options = {"shuffle": True, "random_state": random_state}
-        if groups is not None:
-            # The splitter takes only labels that NumPy can sort.
-            labels = group_labels(groups, len(y), "groups")
-            groups = group_codes(labels, distinct_groups(labels))
-            cv = StratifiedGroupKFold(cv, **options)
-        elif stratify and np.unique(y, return_counts=True)[1].max() >= cv:
-            cv = StratifiedKFold(cv, **options)
-        else:
-            cv = KFold(max(2, min(int(cv), len(y))), **options)
-    rows = np.arange(len(y))
-    splits = [(rows[a], rows[b]) for a, b in check_cv(cv).split(X, y, groups)]
-    if not splits or any(np.isin(test, train).any() for train, test in splits):
+        codes = np.unique(y, return_inverse=True)[1] * stratify
+        deck = Deck(codes, group_numbers(groups, rows >= 0))
+        folds = deal(deck, int(cv), np.random.default_rng(draw_seed(random_state)))
+        splits = [(rows[folds != k], rows[folds == k]) for k in np.unique(folds)]
+    else:
+        splits = [(rows[a], rows[b]) for a, b in check_cv(cv).split(X, y, groups)]
+    if not splits or any(not len(a) or np.isin(b, a).any() for a, b in splits):
         raise ValueError(
             "cv must give at least one split, and hold out rows that it does not train "
-            f"on, got {cv!r}."
+            f"on, got {cv!r} for n_samples={len(y)}."
         )
     return splits
 

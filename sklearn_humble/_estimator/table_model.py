@@ -4,13 +4,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
+from .._inputs.groups import group_numbers
 from .._inputs.labels import check_labels, choose_marker, encode
 from .._inputs.types import Features, Label, Labels, Matrix, Seed, State, Weights
 from .._inputs.weights import training_weights, warn_if_few_rows_outweigh
-from .._table.table import fit_table, read_table
-from .._table.training_set import TrainingSet, group_numbers, warn_of_classes_in_one_group
+from .._network.predictor import Predictor
+from .._table.table import Table, fit_table, read_table
+from .._table.training_set import TrainingSet, warn_of_classes_in_one_group
 from .base import BaseAbstainer
 
 
@@ -21,7 +23,8 @@ class TableModel(BaseAbstainer):
     categorical_features: Any
     class_weight: Any
     random_state: Seed
-    _table: State
+    _table: Table
+    _predictor: Predictor
 
     __metadata_request__fit: ClassVar = {"groups": True}
 
@@ -60,9 +63,6 @@ class TableModel(BaseAbstainer):
         self.classes_ = classes
         self.abstain_label_ = choose_marker(self.abstain_label, classes)
 
-    def _seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
-
     def _read(self, X: Features) -> Matrix:
         """Return the table's matrix of rows to decide on."""
         # check_is_fitted builds the tags, which takes as long as a layer of one row.
@@ -71,3 +71,13 @@ class TableModel(BaseAbstainer):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
         return read_table(self, X, self._table)
+
+    def _to_plain(self, state: State) -> State:
+        if "_predictor" in state:
+            state["_predictor"] = state["_predictor"].to_plain()
+        return super()._to_plain(state)
+
+    def _from_plain(self, state: State) -> State:
+        if "_predictor" in state:
+            state["_predictor"] = Predictor(**state["_predictor"])
+        return super()._from_plain(state)

@@ -1,6 +1,5 @@
 """What the estimators that wrap another classifier share."""
 
-from collections.abc import Callable
 from copy import copy
 
 import numpy as np
@@ -28,7 +27,6 @@ from .fit_params import (
 )
 from .precomputed import Precomputed, is_precomputed
 from .reading import check_column_order, opinion_of, probabilities, trained_order, unwrap
-from .saving import from_pairs, to_pairs
 
 
 class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
@@ -38,7 +36,6 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
     estimator_: Estimator
     abstain_label: Label
     _allows_precomputed = False
-    _dicts_by_label: tuple[str, ...] = ()  # Attributes that are saved as pairs.
 
     def predict_proba(self, X: Features) -> np.ndarray:
         """Return the class probabilities of the wrapped estimator.
@@ -81,22 +78,15 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
         X = self._check_predict_input(X)
         return opinion_of(self.estimator_, X)
 
-    def _migrate_format_1(self, state: State) -> State:
-        state = self._with_dicts(state, to_pairs)
-        return state | {"_column_order": None} if "estimator_" in state else state
-
     def _to_plain(self, state: State) -> State:
         if isinstance(state.get("estimator_"), Precomputed):
             state["estimator_"] = vars(state["estimator_"])
-        return self._with_dicts(state, to_pairs)
+        return super()._to_plain(state)
 
     def _from_plain(self, state: State) -> State:
         if isinstance(state.get("estimator_"), dict):
             state["estimator_"] = Precomputed(**state["estimator_"])
-        return self._with_dicts(state, from_pairs)
-
-    def _with_dicts(self, state: State, convert: Callable) -> State:
-        return state | {n: convert(state[n]) for n in self._dicts_by_label if n in state}
+        return super()._from_plain(state)
 
     @property
     def _trains(self) -> bool:

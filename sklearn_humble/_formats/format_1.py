@@ -1,50 +1,124 @@
-"""The migration of a network that release 0.1.0 saved as one dict."""
+"""From format 1, of release 0.1.0, to format 2. Format 1 carries no number."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
+from .._guard.space import plain_space
+from .._inputs.labels import to_pairs
 from .._inputs.types import State
 from .._network.layers import count_weights, layer_views
-from .._network.predictor import Predictor
-from .._network.stream.late_columns import SETTLED
-from .._network.training.state import TrainingState
-from .._table.categories import no_indicators
+from .._table.category_inputs import no_indicators
+
+_SETTLED = 100  # In format 2, a column with this count keeps its scale for good.
 
 
-def from_format_1(old: State) -> tuple[Predictor, TrainingState]:
-    """Return the predictor and the training state that the dict held together."""
-    sizes, scaling, embedding = old["sizes"], old["scaling"], old["embedding"]
-    if embedding is not None:
+def upgrade(state: State, classes: set[str]) -> State:
+    """Convert the state, fitted or not, of an object of these classes."""
+    if "HumbleMLPClassifier" in classes:
+        return _network(state)
+    if "estimator_" in state:
+        state["_column_order"] = None
+    if "ThresholdAbstainer" in classes:
+        return _threshold(state)
+    if "CostAbstainer" in classes:
+        state["abstain_cost"] = to_pairs(state["abstain_cost"])
+    if "NoveltyAbstainer" in classes:
+        state["categorical_features"], names = "from_dtype", state.pop("_columns", None)
+        if reference := state.pop("_reference", None):
+            state["_table"] = _table(names, reference["scaling"])
+            state["_neighbors"] = _reference(reference)
+    return state
+
+
+def _table(names: list[str] | None, scaling: State) -> State:
+    """Every column was taken for numbers, and polars' times for bare integers."""
+    return {"names": names, "columns": [], "tick_centers": scaling["center"]}
+
+
+def _threshold(state: State) -> State:
+    state |= {"by": None, "never_answer": None}
+    if "threshold_" not in state:
+        return state
+    n_classes = len(state["classes_"])
+    return state | {
+        "_by": None,
+        "_groups": None,
+        "_training_columns": None,
+        "_never_answer": np.zeros(n_classes, dtype=bool),
+        "_thresholds": np.full((1, n_classes), state["threshold_"]),
+        "operating_point_": {"coverage": np.nan, "risk": np.nan, "n_rows": 0},
+    }
+
+
+def _reference(old: State) -> State:
+    """The points had a last column of zeros."""
+    center, scale, holes = (old["scaling"][k] for k in ("center", "scale", "has_missing"))
+    values, width = old["points"], len(center) + holes.sum()
+    if isinstance(values, tuple):
+        rows = sparse.csr_array(values, shape=(len(values[2]) - 1, width + 1))[:, :width]
+        values = rows.data, rows.indices, rows.indptr
+    else:
+        values = rows = np.ascontiguousarray(values[:, :width])
+    return {
+        "space": plain_space(center, scale, holes),
+        "values": values,
+        "codes": np.empty((rows.shape[0], 0), np.int8),
+        "n_neighbors": old["n_neighbors"],
+    }
+
+
+def _network(state: State) -> State:
+    """One dict held the predictor and the training state together."""
+    state |= {"categorical_features": "from_dtype", "n_jobs": None}
+    if (old := state.pop("_state", None)) is None:
+        return state
+    predictor = _predictor(old)
+    if predictor["calibration"] is not None or len(predictor["weights"]) > 1:
+        state["history_"]["held_out_loss"] = [math.nan] * len(state["history_"]["loss"])
+    state["_table"] = _table(state.pop("_columns"), old["scaling"])
+    return state | {
+        "_predictor": predictor,
+        "_training": _training(old, predictor["weights"]),
+        "best_epoch_": None,
+    }
+
+
+def _predictor(old: State) -> State:
+    if (embedding := old["embedding"]) is not None:
         bounds = embedding["bounds"]
         embedding = {"matrix": embedding["matrix"], "low": -bounds, "high": bounds}
     inputs = {
         "columns": {"numbers": None, "dates": np.zeros(0, np.intp)},
-        "scaling": scaling,
+        "scaling": old["scaling"],
         "embedding": embedding,
         "indicators": no_indicators(),
         "shares": [],
     }
-    weights, optimizers, steps = _by_network(old["weights"], sizes), None, None
+    weights = _by_network(old["weights"], old["sizes"])
+    return {
+        "inputs": inputs,
+        "weights": weights,
+        **{k: old[k] for k in ("sizes", "calibration")},
+    }
+
+
+def _training(old: State, weights: np.ndarray) -> State:
+    sizes, scaling = old["sizes"], old["scaling"]
+    state = {k: old[k] for k in ("seed", "n_epochs", "n_steps", "n_rows", "mean_weight")}
     if old["adam"] is not None:
         moments, n_steps = old["adam"]
-        optimizers = np.stack([weights, *(_by_network(m, sizes) for m in moments)], axis=1)
-        steps = np.full(len(weights), n_steps)
+        state["optimizers"] = np.stack(
+            [weights, *(_by_network(m, sizes) for m in moments)], 1
+        )
+        state["optimizer_steps"] = np.full(len(weights), n_steps)
     # A column may be scaled anew only as long as nothing was learnt from it.
     n_columns, n_holes = len(scaling["varies"]), scaling["has_missing"].sum()
     numbers = layer_views(weights, sizes)[0][:, -(n_columns + n_holes + 1) :][:, :n_columns]
-    state = TrainingState(
-        **{
-            key: old[key]
-            for key in ("seed", "n_epochs", "n_steps", "n_rows", "mean_weight")
-        },
-        n_scaled=np.where(scaling["varies"] | numbers.any(axis=(0, 2)), SETTLED, 0),
-        optimizers=optimizers,
-        optimizer_steps=steps,
-        pool=old["held_out"],
-        folds_from_scaled=True,
-    )
-    return Predictor(inputs, sizes, weights, old["calibration"]), state
+    counts = np.where(scaling["varies"] | numbers.any(axis=(0, 2)), _SETTLED, 0)
+    return state | {"n_scaled": counts, "pool": old["held_out"], "folds_from_scaled": True}
 
 
 def _by_network(flat: np.ndarray, sizes: list[int]) -> np.ndarray:

@@ -1,25 +1,15 @@
-"""The default novelty detector: the mean distance to the nearest training rows.
-
-A *reference* is plain saved state: the `space`, the `values` and `codes` of the training
-rows' points, and `n_neighbors`.
-"""
+"""The default novelty detector: the mean distance to the nearest training rows."""
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import TypedDict
 
 import numpy as np
 from scipy import sparse
 
-from .._inputs.types import Matrix, State
-from .._table.scaling import side_by_side
-from .space import (
-    Points,
-    fit_space,
-    place,
-    plain_space,
-    source_columns,
-    with_cells,
-)
+from .._inputs.types import Matrix
+from .._table.scaling import cells_and_columns, side_by_side, with_cells
+from .space import Points, Space, fit_space, place, source_columns
 
 # More reference rows would slow every prediction and swell every saved model.
 MAX_ROWS = 10_000
@@ -32,10 +22,19 @@ _SCORED_CELLS, _FEWEST_SCORED_ROWS = 2**20, 2500
 _CHUNK_ROWS, _CHUNK_CELLS = 256, 2**22
 
 
+class Reference(TypedDict):
+    """The training rows' points, as they are saved."""
+
+    space: Space
+    values: Matrix  # For sparse rows, the three arrays of a CSR matrix.
+    codes: np.ndarray
+    n_neighbors: int
+
+
 class Neighbors:
     """A reference, with what can be worked out before a row comes."""
 
-    def __init__(self, reference: State) -> None:
+    def __init__(self, reference: Reference) -> None:
         self.reference, self.space = reference, reference["space"]
         self.values, self.codes = reference["values"], reference["codes"]
         if isinstance(self.values, tuple):
@@ -119,7 +118,7 @@ class Neighbors:
 
 def fit_reference(
     X: Matrix, categories: list[int], dates: list[int], rate: float
-) -> tuple[State, np.ndarray]:
+) -> tuple[Reference, np.ndarray]:
     """Keep shuffled, encoded rows; return distinct ones' distances, were they new."""
     X, copies = _distinct(X)
     space, wide, narrow = fit_space(X, copies, categories, dates, rate)
@@ -137,19 +136,7 @@ def fit_reference(
     return _reference(space, values, np.asfortranarray(codes), k), distances
 
 
-def reference_of_format_1(old: State) -> State:
-    """Convert a reference of release 0.1.0, whose points had a last column of zeros."""
-    space = plain_space(
-        *(old["scaling"][key] for key in ("center", "scale", "has_missing"))
-    )
-    values, width = old["points"], len(source_columns(space))
-    if isinstance(values, tuple):
-        values = sparse.csr_array(values, shape=(len(values[2]) - 1, width + 1))
-    codes = np.empty((values.shape[0], 0), np.int8)
-    return _reference(space, values[:, :width], codes, old["n_neighbors"])
-
-
-def _reference(space: State, values: Matrix, codes: np.ndarray, k: int) -> State:
+def _reference(space: Space, values: Matrix, codes: np.ndarray, k: int) -> Reference:
     if sparse.issparse(values):
         values = values.data, values.indices, values.indptr
     else:
@@ -182,8 +169,8 @@ def _left_out_distances(
     A row at 1 or beyond in a column had widened that column's scale, by `stretch`. Over
     thousands of columns that would make training rows look nearer than new ones.
     """
-    values, is_sparse = points.values, sparse.issparse(points.values)
-    cells, columns = (values.data, values.indices) if is_sparse else (values, slice(None))
+    values = points.values
+    cells, columns = cells_and_columns(values)
     extra = with_cells(values, (abs(cells) >= 1) * (stretch[columns] ** 2 - 1))
     weighted = values + values * extra
     own = np.asarray((weighted * values).sum(axis=1)).reshape(-1, 1)

@@ -2,29 +2,27 @@
 
 A number counts by its distance from the column's median, in spreads. A cell that is
 missing in only one of two rows adds 1 to their squared distance, as does a category in
-which they differ. A fitted *space* is plain saved state, a dict of
-
-- `center`, `scale`: for each column; the scale is infinite where numbers do not count;
-- `has_missing`: the mask of columns with a hole in training;
-- `sentinels`: (any, n_columns) centred values that stand for a hole, padded with NaN;
-- `constant`, `jump`: the mask of columns that never varied, and the least a change counts;
-- `categories`: the positions of the columns of codes;
-- `rising`, `latest`, `leeway`: the positions of dates and row numbers, their last centred
-  values, and how far beyond those a value counts as the last;
-- `refuses_empty`: whether a row of nothing but zeros is infinitely far away.
+which they differ.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from scipy import sparse
 
-from .._inputs.types import Matrix, State
-from .._table.scaling import side_by_side
-from .spread import Runs, counter_spans, runs_of, sentinel_runs, spreads
+from .._inputs.types import Matrix
+from .._table.scaling import (
+    LARGEST,
+    Runs,
+    cells_and_columns,
+    centered,
+    distance_runs,
+    runs_of,
+    side_by_side,
+    with_cells,
+)
+from .spread import counter_spans, sentinel_runs, spreads
 
-# Far beyond any ordinary scaled value, and far from overflow when squared.
-_LARGEST = 1e15
 # Values this close, relative to their size, differ only by a trip through float32.
 _ROUNDING = 1e-6
 # A constant column has no spread, so a large change is measured in its own units.
@@ -35,6 +33,25 @@ _DECISIVE_JUMP = 1e6
 _DATE_LEEWAY, _COUNTER_LEEWAY = 10 * 365.25 * 24 * 3600, 10
 # With this share of zeros, cells are taken to say what a row has, such as its words.
 _ZEROS_OF_A_BAG = 0.25
+
+
+class Space(TypedDict):
+    """Unless a comment says otherwise, an array has one entry for each column."""
+
+    center: np.ndarray
+    scale: np.ndarray  # Infinite where numbers do not count.
+    has_missing: np.ndarray
+    # (any, n_columns) centred values that stand for a hole, padded with NaN.
+    sentinels: np.ndarray
+    constant: np.ndarray
+    jump: float  # The least that a change in a constant column counts.
+    categories: np.ndarray  # The positions of the columns of codes.
+    # The positions of dates and row numbers, their last centred values, and how far
+    # beyond those a value counts as the last.
+    rising: np.ndarray
+    latest: np.ndarray
+    leeway: np.ndarray
+    refuses_empty: bool  # Whether a row of nothing but zeros is infinitely far away.
 
 
 class Points(NamedTuple):
@@ -53,7 +70,7 @@ class Points(NamedTuple):
         return Points(*(part[rows] for part in self))
 
 
-def plain_space(center: np.ndarray, scale: np.ndarray, has_missing: np.ndarray) -> State:
+def plain_space(center: np.ndarray, scale: np.ndarray, has_missing: np.ndarray) -> Space:
     """Return a space of scaled numbers and holes alone."""
     return {
         "center": center,
@@ -73,7 +90,7 @@ def plain_space(center: np.ndarray, scale: np.ndarray, has_missing: np.ndarray) 
 @np.errstate(over="ignore")
 def fit_space(
     X: Matrix, copies: np.ndarray, categories: list[int], dates: list[int], rate: float
-) -> tuple[State, np.ndarray, np.ndarray]:
+) -> tuple[Space, np.ndarray, np.ndarray]:
     """Learn from distinct float rows, each with so many copies, at a false alarm rate.
 
     Also return the `wide` and `narrow` scales of :func:`.spread.spreads`.
@@ -83,14 +100,13 @@ def fit_space(
     is_sentinel = sentinel_runs(runs, n_rows)
     sentinels, runs = runs.where(is_sentinel), runs.where(~is_sentinel)
     n_known = runs.totals()
-    center = runs.at(np.maximum(n_known - 1, 0) // 2)
+    center = runs.medians()
     space = plain_space(center, np.ones(len(center)), (n_known > 0) & (n_known < n_rows))
     space["sentinels"] = _by_column(sentinels) - center
     if not sparse.issparse(X):
-        space |= _rising_columns(runs, center, dates)
+        _mark_rising_columns(space, runs, dates)
 
-    distances = runs_of(abs(_centered(X, space)))
-    distances = distances.where(distances.values > 0)
+    distances = distance_runs(_centered(X, space))
     scales = np.array(spreads(distances, n_rows))
     constant = (scales[0] == 0) & (n_known > 0)
     scales[:, constant], scales[:, n_known == 0] = _CONSTANT_SCALE, np.inf
@@ -112,7 +128,7 @@ def fit_space(
     return space, scales[1], scales[2]
 
 
-def place(X: Matrix, space: State) -> Points:
+def place(X: Matrix, space: Space) -> Points:
     """Return the points of encoded rows. Sparse rows stay sparse."""
     n_rows, rising = X.shape[0], space["rising"]
     codes = np.empty((n_rows, 0), np.int8)
@@ -121,7 +137,7 @@ def place(X: Matrix, space: State) -> Points:
     Z = _centered(X, space)
     if len(rising):
         Z[:, rising] -= np.clip(Z[:, rising] - space["latest"], 0, space["leeway"])
-    cells, columns = _cells(Z)
+    cells, columns = cells_and_columns(Z)
     holes = np.isnan(cells)
     _scale(cells, columns, space)
     cells[holes] = 0
@@ -139,41 +155,22 @@ def place(X: Matrix, space: State) -> Points:
     return Points(Z, codes, surplus, stray_hole)
 
 
-def source_columns(space: State) -> np.ndarray:
+def source_columns(space: Space) -> np.ndarray:
     """Return the column of X behind each column of the points' `values`."""
     return np.append(np.arange(len(space["center"])), np.flatnonzero(space["has_missing"]))
 
 
-def with_cells(X: Matrix, cells: np.ndarray) -> Matrix:
-    """Return a matrix like X that holds other values in its stored cells."""
-    if sparse.issparse(X):
-        return sparse.csr_array((cells, X.indices, X.indptr), shape=X.shape)
-    return cells
-
-
-def _cells(X: Matrix) -> tuple[np.ndarray, np.ndarray | slice]:
-    """Return the stored cells, and the index that lines up a value per column with them."""
-    return (X.data, X.indices) if sparse.issparse(X) else (X, slice(None))
-
-
-def _centered(X: Matrix, space: State) -> Matrix:
+def _centered(X: Matrix, space: Space) -> Matrix:
     """Return a centred float64 copy, with NaN for the sentinels."""
-    center = space["center"]
     with np.errstate(over="ignore", invalid="ignore"):
-        if not sparse.issparse(X):
-            Z = np.subtract(X, center, dtype=np.float64)
-        else:
-            Z = sparse.csr_array(X, dtype=np.float64, copy=True)
-            if center.any():  # Only in columns that are mostly filled.
-                every_row = sparse.csr_array(np.ones((X.shape[0], 1)))
-                Z = Z - every_row @ sparse.csr_array(center[None])
-        cells, columns = _cells(Z)
+        Z = centered(X, space["center"])
+        cells, columns = cells_and_columns(Z)
         for sentinel in space["sentinels"]:
             cells[abs(cells / sentinel[columns] - 1) <= _ROUNDING] = np.nan
     return Z
 
 
-def _scale(cells: np.ndarray, columns: np.ndarray | slice, space: State) -> None:
+def _scale(cells: np.ndarray, columns: np.ndarray | slice, space: Space) -> None:
     """Scale centred cells in place."""
     constant = space["constant"][columns]
     jumped = None
@@ -182,18 +179,18 @@ def _scale(cells: np.ndarray, columns: np.ndarray | slice, space: State) -> None
         jumped = constant & (abs(cells) > noise)
     with np.errstate(over="ignore"):
         cells /= space["scale"][columns]
-    cells.clip(-_LARGEST, _LARGEST, out=cells)
+    cells.clip(-LARGEST, LARGEST, out=cells)
     if jumped is not None:
         cells[jumped] = np.maximum(abs(cells[jumped]), space["jump"])
 
 
-def _rising_columns(runs: Runs, center: np.ndarray, dates: list[int]) -> State:
+def _mark_rising_columns(space: Space, runs: Runs, dates: list[int]) -> None:
     """Find the columns that go on rising after training. A lone number is no row number."""
     leeway = _COUNTER_LEEWAY * counter_spans(runs) * (runs.n_columns > 1)
     leeway[dates] = _DATE_LEEWAY
     rising = np.flatnonzero(leeway)
-    latest = runs.at(np.maximum(runs.totals() - 1, 0)) - center
-    return {"rising": rising, "latest": latest[rising], "leeway": leeway[rising]}
+    space["rising"], space["leeway"] = rising, leeway[rising]
+    space["latest"] = (runs.quantiles(1) - space["center"])[rising]
 
 
 def _by_column(runs: Runs) -> np.ndarray:

@@ -10,6 +10,9 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
+
+from .types import Seed
 
 # A warning belongs to the first line outside of these, however deep the wrappers go.
 _LIBRARIES = ("sklearn_humble", "sklearn", "joblib", "contextlib")
@@ -104,3 +107,8 @@ def import_extra(module: str, *, extra: str, feature: str) -> ModuleType:
             f"{feature} needs {module.partition('.')[0]}, which could not be imported. "
             f'Install it with: pip install "sklearn-humble[{extra}]"'
         ) from error
+
+
+def draw_seed(random_state: Seed) -> int:
+    """Return a seed for NumPy's generators."""
+    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -1,6 +1,7 @@
 """The group of each row: labels of any hashable type, with None for a missing one."""
 
 from collections.abc import Callable, Hashable
+from itertools import compress
 from numbers import Integral
 from typing import TypeAlias
 
@@ -104,3 +105,22 @@ def group_codes(labels: list[Hashable], groups: list[Hashable]) -> np.ndarray:
                 f"from those of fit, {shown(groups)}."
             )
     return np.array([index.get(label, len(groups)) for label in labels], dtype=np.intp)
+
+
+def group_numbers(groups: Labels, rows: np.ndarray) -> np.ndarray | None:
+    """Number the groups of the masked rows as they come, whatever their labels are."""
+    if groups is None:
+        return None
+    labels = list(compress(group_labels(groups, len(rows), "groups"), rows))
+    if None in labels:
+        row = np.flatnonzero(rows)[labels.index(None)]
+        raise ValueError(
+            f"groups has a missing value in row {row}. Give such a row a group of its own."
+        )
+    numbers: dict[object, int] = {}
+    codes = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+    if len(numbers) < 2:
+        raise ValueError(
+            f"groups must have at least 2 groups to hold one out, got only {labels[0]!r}."
+        )
+    return codes

@@ -173,3 +173,17 @@ def label_table(classes: np.ndarray, marker: Any) -> np.ndarray:
     if classes.dtype.kind in "bu":
         classes = classes.astype(np.int64)
     return np.append(classes, marker)
+
+
+def to_pairs(value: Any) -> Any:
+    """Prepare a dict by label for saving: skops mangles keys such as False and None."""
+    if not isinstance(value, dict):
+        return value
+    return {"pairs": [[label, to_pairs(entry)] for label, entry in value.items()]}
+
+
+def from_pairs(value: Any) -> Any:
+    """Undo `to_pairs`."""
+    if not isinstance(value, dict):
+        return value
+    return {label: from_pairs(entry) for label, entry in value["pairs"]}

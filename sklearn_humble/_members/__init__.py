@@ -1,5 +1,10 @@
-"""The ensemble's members beside the network, and the blend of them all.
+"""The ensemble's members, and the blend of them. `member.py` says what a member is."""
 
-Each member is fitted once for each of the network's folds. It returns its saved state, and
-the (rows, K) log-probabilities that it gives the judged rows while it holds them out.
-"""
+from . import boosting, linear, network
+from .member import Member
+
+OWN_MEMBERS: dict[str, Member] = {
+    "network": network,
+    "boosting": boosting,
+    "linear": linear,
+}

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from .._inputs.types import Matrix, State
-from .._table.categories import indicate, look_up_shares
-from .._table.dates import numeric_features
-from .member import Folds, log_probabilities
+from .._inputs.types import Matrix
+from .._network.inputs import Inputs
+from .._table.category_inputs import indicate, look_up_shares
+from .._table.features import numeric_features
+from .member import Folds, Lesson, Query, log_probabilities
 
 Forests = list[HistGradientBoostingClassifier]
 
@@ -23,7 +24,21 @@ _GAIN, _LEAST_GAIN = 0.03, 0.001
 _MOST_WORK, _FEW_FEATURES = 1000, 60
 
 
-def tree_features(X: Matrix, inputs: State, folds: np.ndarray | None = None) -> np.ndarray:
+def fit(lesson: Lesson) -> tuple[Forests, np.ndarray] | None:
+    X, inputs = lesson.data.X, lesson.predictor.inputs
+    if not _is_affordable(X, inputs, len(lesson.classes)):
+        return None
+    return _grow(tree_features(X, inputs, lesson.rows.folds), lesson.folds, lesson.seed)
+
+
+def log_proba(state: Forests, query: Query) -> np.ndarray:
+    inputs, n_classes = query.predictor.inputs, len(query.classes)
+    return query.in_chunks(
+        lambda X: _mean_log_proba(state, tree_features(X, inputs), n_classes)
+    )
+
+
+def tree_features(X: Matrix, inputs: Inputs, folds: np.ndarray | None = None) -> np.ndarray:
     """Return the numbers as they are, and the categories as the network encodes them.
 
     The trees' own handling of categories stops at 255 levels, and is lost in ONNX.
@@ -42,7 +57,7 @@ def tree_features(X: Matrix, inputs: State, folds: np.ndarray | None = None) -> 
     return features
 
 
-def can_boost(X: Matrix, inputs: State, n_classes: int) -> bool:
+def _is_affordable(X: Matrix, inputs: Inputs, n_classes: int) -> bool:
     """Tell whether trees can take X, and in about the time of the other members."""
     if sparse.issparse(X):
         return False
@@ -51,9 +66,7 @@ def can_boost(X: Matrix, inputs: State, n_classes: int) -> bool:
     return n_features > 0 and n_trees * max(n_features, _FEW_FEATURES) <= _MOST_WORK
 
 
-def fit_boosting(
-    features: np.ndarray, folds: Folds, seed: int
-) -> tuple[Forests, np.ndarray]:
+def _grow(features: np.ndarray, folds: Folds, seed: int) -> tuple[Forests, np.ndarray]:
     """Return a model for each fold, as it was at the best number of rounds."""
     models = [
         HistGradientBoostingClassifier(
@@ -77,7 +90,7 @@ def fit_boosting(
             model.set_params(max_iter=n_rounds)
             model.fit(own, folds.y[train], None if weight is None else weight[train])
             held_out = features[folds.judged[places]]
-            log_p[places] = boosting_log_probabilities([model], held_out, folds.n_classes)
+            log_p[places] = _mean_log_proba([model], held_out, folds.n_classes)
         before, loss = best, folds.loss(log_p)
         if loss < best:
             # Warm starts change the models in place, and deepcopy is many times slower.
@@ -87,9 +100,7 @@ def fit_boosting(
     return pickle.loads(saved), best_log_p
 
 
-def boosting_log_probabilities(
-    models: Forests, features: np.ndarray, n_classes: int
-) -> np.ndarray:
+def _mean_log_proba(models: Forests, features: np.ndarray, n_classes: int) -> np.ndarray:
     """Return the mean of the models' (rows, K) log-probabilities."""
     each = [
         log_probabilities(m.predict_proba(features), m.classes_, n_classes) for m in models

@@ -1,33 +1,72 @@
 """Members that the user brings. They get X and the labels as they came."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._estimator.fit_params import gives_probabilities
+from .._estimator.fit_params import gives_probabilities, group_params, weight_params
 from .._estimator.out_of_fold import Task, is_pairwise
 from .._estimator.reading import probabilities
+from .._inputs.checks import blaming
 from .._inputs.containers import take_rows
-from .._inputs.labels import positions, shown
+from .._inputs.labels import check_labels, positions, shown
 from .._inputs.types import Estimator, Features
-from .member import Folds, log_probabilities
-
-OWN_MEMBERS = "network", "boosting", "linear"
+from .member import Lesson, Member, Query, log_probabilities
 
 
-def check_extras(extra_estimators: Any) -> dict[str, Estimator]:
-    """Return the classifiers by name."""
+class Foreign(NamedTuple):
+    """A classifier that is cloned and fitted once for each fold."""
+
+    name: str
+    estimator: Estimator
+
+    def fit(self, lesson: Lesson) -> tuple[list[Estimator], np.ndarray]:
+        # The ensemble is no router, so weights and groups reach a member unrequested.
+        with (
+            config_context(enable_metadata_routing=False),
+            blaming(f"The member {self.name!r} of extra_estimators"),
+        ):
+            return _fit_on_folds(self.estimator, lesson)
+
+    @staticmethod
+    def log_proba(state: list[Estimator], query: Query) -> np.ndarray:
+        return _mean_log_proba(state, query.X, query.classes)
+
+
+def _fit_on_folds(
+    estimator: Estimator, lesson: Lesson
+) -> tuple[list[Estimator], np.ndarray]:
+    y, folds, rows = check_labels(lesson.y), lesson.folds, np.asarray(lesson.data.rows)
+    weight = (
+        None if folds.sample_weight is None else np.bincount(rows, folds.weight, len(y))
+    )
+    params = weight_params(estimator, weight) | group_params(estimator, lesson.groups)
+    task = Task(estimator, lesson.X, y, params)
+    parts = (task.part(rows[train]) for train, _ in folds.splits)
+    models = Parallel(lesson.n_jobs)(map(delayed(_fit), parts))
+    _check_classes(np.asarray(models[0].classes_), lesson.classes)
+    log_p = np.empty((len(folds.judged), folds.n_classes))
+    for model, (_, places) in zip(models, folds.splits, strict=True):
+        X = take_rows(task.X, rows[folds.judged[places]])
+        log_p[places] = _mean_log_proba([model], X, lesson.classes)
+    return models, log_p
+
+
+def foreign_members(extra_estimators: Any, own: Iterable[str]) -> dict[str, Member]:
+    """Check the user's members, whose names must differ from those of our `own`."""
     pairs = [] if extra_estimators is None else extra_estimators
     if not isinstance(pairs, list | tuple) or not all(map(_is_pair, pairs)):
         raise ValueError(
             "extra_estimators must be a list of (name, classifier) pairs, got "
             f"{extra_estimators!r}."
         )
-    extras: dict[str, Estimator] = {}
+    extras: dict[str, Member] = {}
     for name, estimator in pairs:
-        if name in (taken := [*OWN_MEMBERS, *extras]):
+        if name in (taken := [*own, *extras]):
             raise ValueError(
                 f"extra_estimators has the name {name!r}, which is among {taken}."
             )
@@ -41,24 +80,11 @@ def check_extras(extra_estimators: Any) -> dict[str, Estimator]:
                 f"The member {name!r} of extra_estimators takes distances or a kernel, but "
                 f"the ensemble's X is a table of features. Got {estimator!r}."
             )
-        extras[name] = estimator
+        extras[name] = Foreign(name, estimator)
     return extras
 
 
-def fit_extra(
-    task: Task, rows: np.ndarray, folds: Folds, classes: np.ndarray, n_jobs: int | None
-) -> tuple[list[Estimator], np.ndarray]:
-    """Return a model for each fold. `rows` are the training rows' places in the task."""
-    models = Parallel(n_jobs)(delayed(_fit)(task.part(rows[t])) for t, _ in folds.splits)
-    _check_classes(np.asarray(models[0].classes_), classes)
-    log_p = np.empty((len(folds.judged), folds.n_classes))
-    for model, (_, places) in zip(models, folds.splits, strict=True):
-        X = take_rows(task.X, rows[folds.judged[places]])
-        log_p[places] = extra_log_probabilities([model], X, classes)
-    return models, log_p
-
-
-def extra_log_probabilities(
+def _mean_log_proba(
     models: list[Estimator], X: Features, classes: np.ndarray
 ) -> np.ndarray:
     """Return the mean of the models' (rows, K) log-probabilities."""

@@ -8,7 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from .._inputs.types import Matrix
-from .member import Folds
+from .._network.inputs import prepare
+from .member import Folds, Lesson, Query
 
 # Values of C, tried from the strongest penalty on until the held-out loss turns.
 _PENALTIES = 0.01, 0.05, 0.25, 1.25, 6, 30
@@ -18,21 +19,30 @@ _MOST_CLASSES, _MOST_COEFFICIENTS = 40, 400_000
 _NO_CHANCE = -30.0  # The intercept of a class without rows.
 
 
-def can_fit_linear(n_inputs: int, n_classes: int) -> bool:
-    """Tell whether it would take about the time of the other members, or less."""
-    return n_classes <= _MOST_CLASSES and n_inputs * (n_classes - 1) <= _MOST_COEFFICIENTS
+def fit(lesson: Lesson) -> tuple[np.ndarray, np.ndarray] | None:
+    n_inputs, n_classes = lesson.predictor.sizes[0], len(lesson.classes)
+    if n_classes > _MOST_CLASSES or n_inputs * (n_classes - 1) > _MOST_COEFFICIENTS:
+        return None
+    return _fit_on_folds(lesson.rows.inputs(np.arange(len(lesson.rows.y))), lesson.folds)
 
 
-def fit_linear(x: Matrix, folds: Folds) -> tuple[np.ndarray, np.ndarray]:
+def log_proba(state: np.ndarray, query: Query) -> np.ndarray:
+    inputs = query.predictor.inputs
+    return query.in_chunks(
+        lambda X: log_softmax(prepare(X, inputs, np.float64) @ state, axis=1)
+    )
+
+
+def _fit_on_folds(x: Matrix, folds: Folds) -> tuple[np.ndarray, np.ndarray]:
     """Return the (inputs + 1, K) mean of the folds' coefficients. `x` ends in a 1."""
     models = [LogisticRegression(tol=1e-3, warm_start=True) for _ in folds.splits]
 
-    def fit(which: range, C: float, log_p: np.ndarray) -> list[np.ndarray]:
+    def fit_folds(which: range, C: float, log_p: np.ndarray) -> list[np.ndarray]:
         found = []
         for fold in which:
             train, places = folds.splits[fold]
             found.append(_coefficients(models[fold].set_params(C=C), x, train, folds))
-            log_p[places] = linear_log_probabilities(found[-1], x[folds.judged[places]])
+            log_p[places] = log_softmax(x[folds.judged[places]] @ found[-1], axis=1)
         return found
 
     sizes = np.cumsum([len(places) for _, places in folds.splits])
@@ -41,17 +51,12 @@ def fit_linear(x: Matrix, folds: Folds) -> tuple[np.ndarray, np.ndarray]:
     best = np.inf
     for C in _PENALTIES:
         trial = np.zeros((len(folds.judged), folds.n_classes))
-        found = fit(range(n_first), C, trial)
+        found = fit_folds(range(n_first), C, trial)
         if (loss := folds.loss(trial, first)) >= best:
             break
         best, best_C, coefficients, log_p = loss, C, found, trial
-    coefficients += fit(range(n_first, len(models)), best_C, log_p)
+    coefficients += fit_folds(range(n_first, len(models)), best_C, log_p)
     return np.mean(coefficients, axis=0), log_p
-
-
-def linear_log_probabilities(coefficients: np.ndarray, x: Matrix) -> np.ndarray:
-    """Return the (rows, K) log-probabilities of the network's inputs."""
-    return log_softmax(x @ coefficients, axis=1)
 
 
 def _coefficients(

@@ -1,14 +1,21 @@
-"""The network's folds, as the other members use them."""
+"""What a member is: one `fit` on the network's folds, and one `log_proba`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from .._folds import class_lies_in_one_fold
-from .._network.training.loop import Trainer
+from .._inputs.types import Features, Labels, Matrix
+from .._network.predictor import Predictor
+from .._network.training.rows import Rows
+from .._table.training_set import TrainingSet
 
 # Stands in for the logarithm of a probability of zero.
 LEAST_PROBABILITY = 1e-6
+_CHUNK_CELLS = 2**19  # Chunks are large, as each call to the trees is slow.
 
 
 @dataclass(frozen=True)
@@ -56,17 +63,49 @@ class Folds:
         return float(np.average(losses[places], weights=self.judging_weight[places]))
 
 
-def network_evidence(
-    trainer: Trainer, n_classes: int
-) -> tuple[Folds, np.ndarray, np.ndarray]:
-    """Return a trained network's folds, and its log q and u for the judged rows."""
-    rows, pool, held_out = trainer.rows, trainer.kept.pool, trainer.held_out
-    assert rows.folds is not None  # A calibrated network always holds rows out.
-    assert pool is not None
-    assert held_out is not None
-    outputs = pool["outputs"].T.astype(np.float64)
-    folds = Folds.of(rows.y, rows.weight, n_classes, rows.folds, held_out.sample)
-    return folds, outputs[:, :-1], outputs[:, -1]
+class Lesson(NamedTuple):
+    """All that a member may be fitted on."""
+
+    X: Features  # These three are as the user gave them.
+    y: Labels
+    groups: Labels
+    classes: np.ndarray
+    data: TrainingSet
+    predictor: Predictor  # The trained network, whose inputs the members may share.
+    rows: Rows
+    held_out: np.ndarray  # The network's (judged rows, K + 1) outputs.
+    folds: Folds
+    seed: int
+    n_jobs: int | None
+
+
+class Query(NamedTuple):
+    """Rows to decide on."""
+
+    X: Features
+    matrix: Matrix
+    classes: np.ndarray
+    predictor: Predictor
+    outputs: np.ndarray  # The network's (rows, K + 1).
+
+    def in_chunks(self, function: Callable[[Matrix], np.ndarray]) -> np.ndarray:
+        """Apply a function to the matrix, a bounded number of cells at a time."""
+        step = max(1, _CHUNK_CELLS // (self.predictor.sizes[0] + 1))
+        parts = gen_batches(len(self.outputs), step)
+        return np.vstack([function(self.matrix[rows]) for rows in parts])
+
+
+class Member(Protocol):
+    """A module or an object with these two functions."""
+
+    def fit(self, lesson: Lesson) -> tuple[Any, np.ndarray] | None:
+        """Return saved state, and the log-probabilities of the judged rows while held out.
+
+        Return None to stay out of this ensemble.
+        """
+
+    def log_proba(self, state: Any, query: Query) -> np.ndarray:
+        """Return (rows, K) log-probabilities."""
 
 
 def log_probabilities(proba: np.ndarray, columns: np.ndarray, n_classes: int) -> np.ndarray:

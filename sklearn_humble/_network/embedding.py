@@ -3,9 +3,11 @@
 It is clip(Z @ matrix, low, high), which treats dense and sparse rows alike.
 """
 
+from typing import TypedDict
+
 import numpy as np
 
-from .._inputs.types import Matrix, State
+from .._inputs.types import Matrix
 
 MAX_FEATURES = 48  # In a wider table, the embedding mostly brings out noise.
 _MAX_RAMPS = 200
@@ -17,9 +19,15 @@ _RIDGE = 0.1
 _WHITENED_SPREAD = 0.3
 
 
+class Embedding(TypedDict):
+    matrix: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
 def fit_embedding(
     Z: Matrix, varies: np.ndarray, n_rows: int
-) -> tuple[State | None, np.ndarray]:
+) -> tuple[Embedding | None, np.ndarray]:
     """Embed the columns that vary, if any, from a sample Z of a table of `n_rows`.
 
     Also number the inputs that come before those of Z: a feature's ramps share a number.
@@ -43,11 +51,12 @@ def fit_embedding(
     # Centred inputs train faster.
     means = np.clip(Z @ matrix, -bounds, bounds).mean(axis=0)
     means[len(sources) :] = 0
-    parts = {"matrix": matrix - one * means, "low": -bounds - means, "high": bounds - means}
-    return {name: part.astype(np.float32) for name, part in parts.items()}, sources
+    parts = matrix - one * means, -bounds - means, bounds - means
+    matrix, low, high = (part.astype(np.float32) for part in parts)
+    return Embedding(matrix=matrix, low=low, high=high), sources
 
 
-def embed(Z: Matrix, embedding: State | None) -> Matrix:
+def embed(Z: Matrix, embedding: Embedding | None) -> Matrix:
     """Return the embedded rows. The columns of Z come last."""
     if embedding is None:
         return Z

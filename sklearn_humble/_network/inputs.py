@@ -1,24 +1,42 @@
 """From the table's matrix to what the first trained layer sees.
 
 A row of *inputs* is the categories' indicators, their shares, the embedded numbers, and
-a 1 for the bias. What makes them is plain saved state, a dict of `columns` (see
-`cycles.py`), `scaling`, `embedding`, `indicators` and `shares`.
+a 1 for the bias.
 """
+
+from typing import TypedDict
 
 import numpy as np
 from scipy import sparse
 
-from .._inputs.types import Matrix, State
-from .._table.categories import indicate, look_up_shares
-from .._table.dates import numeric_features
-from .._table.scaling import chunks, missing_marks, scaled, side_by_side, stored_cells
-from .embedding import embed
+from .._inputs.types import Matrix
+from .._table.category_inputs import Indicators, Shares, indicate, look_up_shares
+from .._table.features import NumericColumns, numeric_features
+from .._table.scaling import (
+    Scaling,
+    chunks,
+    missing_marks,
+    scaled,
+    side_by_side,
+    stored_cells,
+)
+from .embedding import Embedding, embed
 
 SOFT_CLIP = 3.0
 
 
+class Inputs(TypedDict):
+    """What makes the inputs."""
+
+    columns: NumericColumns
+    scaling: Scaling
+    embedding: Embedding | None
+    indicators: Indicators
+    shares: list[Shares]
+
+
 def prepare(
-    X: Matrix, inputs: State, dtype: type = np.float32, folds: np.ndarray | None = None
+    X: Matrix, inputs: Inputs, dtype: type = np.float32, folds: np.ndarray | None = None
 ) -> Matrix:
     """Return the (rows, inputs + 1) values. Training rows come with their `folds`."""
     Z = prepare_numbers(numeric_features(X, inputs["columns"]), inputs["scaling"])
@@ -31,7 +49,7 @@ def prepare(
     return np.concatenate([indicate(X, inputs["indicators"]), *shares, x], axis=1)
 
 
-def prepare_numbers(X: Matrix, scaling: State) -> Matrix:
+def prepare_numbers(X: Matrix, scaling: Scaling) -> Matrix:
     """Return float32 rows: scaled and softly clipped features, marks of holes, and a 1."""
     n_rows, n_features = X.shape
     holes = scaling["has_missing"]
@@ -48,7 +66,7 @@ def prepare_numbers(X: Matrix, scaling: State) -> Matrix:
     return Z
 
 
-def _clipped(X: Matrix, scaling: State) -> Matrix:
+def _clipped(X: Matrix, scaling: Scaling) -> Matrix:
     """Return z / sqrt(1 + (z / clip)^2) of the scaled values z."""
     Z = scaled(X, scaling, np.float32)
     z = stored_cells(Z)

@@ -7,6 +7,7 @@ the true class's share of the gradient is r = q_y / (q_y + gamma * exp(u)).
 import math
 
 import numpy as np
+from scipy.special import expit, softmax
 
 # exp of this is nothing beside 1, and products of such numbers are not yet denormal.
 FLOOR = -25.0
@@ -96,3 +97,10 @@ class LossGradient:
         pull -= weight
         pull += flat.take(cells, out=spare, mode="clip")
         flat[cells] = pull
+
+
+def all_probabilities(outputs: np.ndarray) -> np.ndarray:
+    """Return the (K + 1, rows) softmax, with abstention last."""
+    outputs = outputs.astype(np.float64)
+    u = outputs[-1]
+    return np.vstack([expit(-u) * softmax(outputs[:-1], axis=0), expit(u)])

@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .._calibration import class_probabilities
+from .._calibration import class_probabilities, uncalibrated
 from .._inputs.types import Matrix, State
-from .inputs import prepare
+from .._rules.decisions import chows_rule
+from .inputs import Inputs, prepare
 from .layers import layer_views, mean_outputs
+from .loss import all_probabilities
 
 # Rows are predicted in chunks with about this many activations, which stay in the cache.
 _CHUNK_CELLS = 2**17
@@ -22,7 +24,7 @@ _FEWEST_ROWS = 64
 class Predictor:
     """Saved models hold these fields as a dict: to change one takes a migration."""
 
-    inputs: State  # See inputs.py.
+    inputs: Inputs
     sizes: list[int]  # The widths, from the first layer's input to the K + 1 outputs.
     weights: np.ndarray  # (M, weights), in float32.
     calibration: np.ndarray | None  # None where the largest output decides.
@@ -33,7 +35,7 @@ class Predictor:
 
     def predict_proba(self, X: Matrix) -> np.ndarray:
         """Return the (rows, K) probabilities of the table's matrix."""
-        return self.predict(X, lambda out: class_probabilities(out, self.calibration))
+        return self.predict(X, lambda out: calibrated(out, self.calibration))
 
     def predict(self, X: Matrix, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Apply `finish` to the (K + 1, rows) outputs, a chunk at a time; rows first."""
@@ -71,3 +73,18 @@ class Predictor:
 def rows_per_chunk(sizes: list[int], n_networks: int) -> int:
     """Return how many rows to send through the networks at once."""
     return max(_FEWEST_ROWS, _CHUNK_CELLS // max(sizes[0], n_networks * max(sizes[1:])))
+
+
+def calibrated(outputs: np.ndarray, calibration: np.ndarray | None) -> np.ndarray:
+    """Return the (K, rows) probabilities of (K + 1, rows) outputs."""
+    numbers = uncalibrated(len(outputs) - 1) if calibration is None else calibration
+    return class_probabilities(outputs[None, :-1], outputs[-1], numbers)
+
+
+def decide_from_outputs(
+    outputs: np.ndarray, calibration: np.ndarray | None, gamma: float
+) -> np.ndarray:
+    """Return each row's class, or K to abstain; uncalibrated, the largest output."""
+    if calibration is None:
+        return all_probabilities(outputs)[: None if gamma else -1].argmax(axis=0)
+    return chows_rule(calibrated(outputs, calibration).T, gamma)

@@ -75,3 +75,13 @@ class Decisions(NamedTuple):
             confidence = opinion.proba.max(axis=1)
         codes = np.where(reasons == Reason.ANSWERED, codes, n_classes)
         return cls(codes, reasons, confidence, opinion)
+
+
+def answer_or_abstain(proba: np.ndarray, abstain: np.ndarray) -> np.ndarray:
+    """Return the decisions that pick the likeliest class, except where masked."""
+    return np.where(abstain, proba.shape[1], proba.argmax(axis=1))
+
+
+def chows_rule(proba: np.ndarray, gamma: float) -> np.ndarray:
+    """Answer with the likeliest class, unless an abstention is worth more."""
+    return answer_or_abstain(proba, proba.max(axis=1) < gamma)

@@ -1,87 +1,70 @@
-"""Inputs for categories: an indicator for each common one, and the classes' shares in all.
+"""Columns of categories, read as codes: 0 for the commonest, and NaN for a rare one."""
 
-However many levels a column has, it takes at most 33 inputs.
-"""
+from collections import Counter
 
 import numpy as np
 
-from .._inputs.types import State
+from .._inputs.cells import spellings
+from .._inputs.checks import warn
+from .column import FEWEST_IDS, Column, Description
 
-COMMON_LEVELS = 16
-OTHER = -1  # The code of every category that is not common, and of a missing one.
-# A level's shares are shrunk towards those of the table by this many rows' worth.
-_SMOOTHING = 10
-_MOST_SHARES = 16
-
-
-def no_indicators() -> State:
-    """Return for no input its `columns`, `codes`, and the `shares` that centre it."""
-    empty = np.zeros(0, np.intp)
-    return {"columns": empty, "codes": empty, "shares": np.zeros(0, np.float32)}
+CATEGORY = "categories"
+KINDS = (CATEGORY,)
+_FEWEST_ROWS = 2  # A category of fewer rows is rare.
+_SMALL_BATCH = 100  # In a smaller batch of a stream, even a common category may come once.
+_COMMON_AMONG_IDS = 0.05  # A value with this share of such a column is still a category.
 
 
-def fit_indicators(X: np.ndarray, columns: list[int], known: State) -> State:
-    """Return the `known` indicators, and after them one for each other code in X."""
-    pairs = set(zip(known["columns"].tolist(), known["codes"].tolist(), strict=True))
-    new = []
-    for column in columns:
-        codes, counts = np.unique(_common(X[:, column]), return_counts=True)
-        for code, count in zip(codes.astype(int).tolist(), counts, strict=True):
-            # A column of ids has nothing but the other code, and needs no input.
-            if (column, code) not in pairs and (code != OTHER or len(codes) > 1):
-                new.append((column, code, count / len(X)))
-    added = np.reshape(new, (-1, 3)).T
-    return {
-        name: np.append(known[name], values.astype(known[name].dtype))
-        for name, values in zip(("columns", "codes", "shares"), added, strict=True)
-    }
+def recognise(column: Column) -> Description:
+    """Describe the column. Any column can be read as categories."""
+    counted = _counted(column)
+    n_cells, n_unique = sum(n for _, n in counted), sum(n == 1 for _, n in counted)
+    fewest: float = _FEWEST_ROWS
+    if n_unique > max(FEWEST_IDS, n_cells / 2):
+        fewest = max(fewest, _COMMON_AMONG_IDS * len(column.values))
+        warn(
+            f"Column {column.name!r} looks like ids or free text: {n_unique:,} of its "
+            f"{n_cells:,} values, such as {counted[-1][0][0][:40]!r}, occur once. They are "
+            "ignored. Drop the column, or turn it into features first."
+        )
+    kept = [names for names, count in counted if count >= fewest]
+    levels = {names[0]: code for code, names in enumerate(kept)}
+    for code, names in enumerate(kept):
+        levels.setdefault(names[-1], code)
+    return {"kind": CATEGORY, "levels": levels, "n_levels": len(kept)}
 
 
-def indicate(X: np.ndarray, indicators: State) -> np.ndarray:
-    """Return the (rows, indicators) inputs."""
-    marks = _common(X[:, indicators["columns"]]) == indicators["codes"]
-    return marks - indicators["shares"]
+def read(column: Column, description: Description) -> np.ndarray:
+    """Return the (rows,) codes."""
+    cells, rows = column.distinct
+    return np.array([_code(cell, description["levels"]) for cell in cells])[rows]
 
 
-def fit_shares(
-    codes: np.ndarray, y: np.ndarray, weight: np.ndarray, folds: np.ndarray, n_folds: int
-) -> np.ndarray:
-    """Return a standardised target encoding, (folds + 1, levels + 1, width).
-
-    Table f is made without fold f, so that no training row's input gives its label away,
-    and the last table with all rows. Each table's last line is for rare and new levels.
-    scikit-learn's ``TargetEncoder`` takes no weights, and keeps no table for each fold.
-    """
-    n_levels, n_classes = int(np.nanmax(codes)) + 1, int(y.max()) + 1
-    targets = np.eye(n_classes)[:, int(n_classes == 2) :]
-    if n_classes > _MOST_SHARES:  # Random signs keep the classes apart in fewer inputs.
-        targets = np.random.RandomState(0).choice([-1.0, 1.0], (n_classes, _MOST_SHARES))
-    targets -= np.bincount(y, weight) @ targets / weight.sum()
-    lines = _lines(codes, n_levels)
-
-    def sums_outside_each_fold(values: np.ndarray) -> np.ndarray:
-        shape = n_folds + 1, n_levels + 1
-        cells = np.ravel_multi_index((folds, lines), shape)
-        inside = np.bincount(cells, values, shape[0] * shape[1]).reshape(shape)
-        return inside.sum(axis=0) - inside
-
-    counts = sums_outside_each_fold(weight) + _SMOOTHING
-    means = [sums_outside_each_fold(weight * target[y]) / counts for target in targets.T]
-    tables = np.stack(means, axis=-1, dtype=np.float32)
-    spread = tables[folds, lines].std(axis=0)
-    return tables / np.maximum(spread, max(spread.max() / 10, 1e-3))
+def with_new_levels(column: Column, description: Description, most: int) -> Description:
+    """Give codes to the new categories of a stream's batch, up to `most` codes in all."""
+    levels, n_levels = dict(description["levels"]), description["n_levels"]
+    fewest = _FEWEST_ROWS if len(column.values) >= _SMALL_BATCH else 1
+    for names, count in _counted(column):
+        if n_levels < most and count >= fewest and not levels.keys() & set(names):
+            levels |= dict.fromkeys(names, n_levels)
+            n_levels += 1
+    return description | {"levels": levels, "n_levels": n_levels}
 
 
-def look_up_shares(X: np.ndarray, shares: State, folds: np.ndarray | None) -> np.ndarray:
-    """Return one column's (rows, width) inputs; a training row gets those of its fold."""
-    tables = shares["tables"]
-    lines = _lines(X[:, shares["column"]], tables.shape[1] - 1)
-    return tables[-1 if folds is None else folds, lines]
+def _code(cell: object, levels: dict[str, int]) -> float:
+    if type(cell) is str and cell in levels:
+        return float(levels[cell])
+    return next((float(levels[name]) for name in spellings(cell) if name in levels), np.nan)
 
 
-def _common(codes: np.ndarray) -> np.ndarray:
-    return np.where(codes < COMMON_LEVELS, codes, OTHER)
-
-
-def _lines(codes: np.ndarray, n_levels: int) -> np.ndarray:
-    return np.fmin(codes, n_levels).astype(np.intp)  # fmin puts n_levels for NaN.
+def _counted(column: Column) -> list[tuple[list[str], int]]:
+    """Return each category's spellings and rows: commonest first, and ties by name."""
+    cells, rows = column.distinct
+    counts: Counter[str] = Counter()
+    names = {}
+    for cell, count in zip(cells, np.bincount(rows).tolist(), strict=True):
+        if spelt := spellings(cell):
+            counts[spelt[0]] += count
+            names[spelt[0]] = spelt
+    ranked = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
+    return [(names[name], counts[name]) for name in ranked]

@@ -1,9 +1,12 @@
-"""The numeric features of a table: its numbers, and the cycles of its dates."""
+"""Columns of dates and times, read as seconds since 1970, and their cycles."""
 
 import numpy as np
 
-from .._inputs.types import Matrix, State
-from .table import date_columns, n_levels
+from .._inputs.cells import DATE, MOMENT
+from . import numbers
+from .column import Column, Description
+
+KINDS = DATE, MOMENT
 
 DAY = 86_400.0
 # In seconds: the time of day, the day of the week and the time of year.
@@ -14,18 +17,16 @@ STEPS = np.array([1, DAY, DAY])
 SHIFTS = np.array([0, 3, 0]) * DAY
 
 
-def numeric_columns(table: State, n_columns: int) -> State:
-    """Return the positions in X of the `numbers` (None for all) and of the `dates`."""
-    categories = list(n_levels(table))
-    numbers = np.delete(np.arange(n_columns), categories) if categories else None
-    return {"numbers": numbers, "dates": np.array(date_columns(table), dtype=np.intp)}
+read = numbers.read
 
 
-def numeric_features(X: Matrix, columns: State) -> Matrix:
-    """Return the columns of numbers, and then three cycles for each column of dates."""
-    numbers = X if columns["numbers"] is None else X[:, columns["numbers"]]
-    if not len(columns["dates"]):
-        return numbers
-    seconds = X[:, columns["dates"], None] + SHIFTS
-    cycles = np.floor((seconds - np.floor(seconds / PERIODS) * PERIODS) / STEPS)
-    return np.hstack([numbers, cycles.reshape(len(X), -1)])
+def recognise(column: Column) -> Description | None:
+    """Describe the column if it is of this kind."""
+    return numbers.describe_measure(column) if column.measure in KINDS else None
+
+
+def cycles(seconds: np.ndarray) -> np.ndarray:
+    """Return three columns for each of (rows, dates): see `PERIODS`."""
+    shifted = seconds[..., None] + SHIFTS
+    places = np.floor((shifted - np.floor(shifted / PERIODS) * PERIODS) / STEPS)
+    return places.reshape(len(seconds), -1)

@@ -6,33 +6,52 @@ no say, and a column that is mostly zero has centre zero and stays sparse.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from scipy import sparse
 
 from .._inputs.types import Matrix
 
-_SAMPLE_ROWS = 2048
+_SAMPLE_ROWS, _COLUMNS_AT_ONCE = 2048, 32
 # Far beyond any ordinary scaled value, and its square still fits in float32.
 LARGEST = 1e15
 
 
-def fit_scaling(X: Matrix, quantile: float) -> dict[str, np.ndarray]:
-    """Return each column's `center`, `scale`, and whether it `varies` or `has_missing`."""
-    sample = sample_rows(X)
-    center = medians(sample)
-    scale = _nonzero_quantiles(abs(centered(sample, center)), quantile)
+class Scaling(TypedDict):
+    """One entry for each column."""
+
+    center: np.ndarray
+    scale: np.ndarray
+    varies: np.ndarray
+    empty: np.ndarray
+    has_missing: np.ndarray  # False where every cell is missing, since that says nothing.
+
+
+def fit_scaling(X: Matrix, quantile: float) -> Scaling:
+    """Learn the scaling from a sample of the rows."""
+    sample, width = sample_rows(X), X.shape[1]
+    center, scale = np.zeros((2, width))
+    step = max(width, 1) if sparse.issparse(X) else _COLUMNS_AT_ONCE
+    for part in (slice(start, start + step) for start in range(0, width, step)):
+        center[part] = runs_of(sample[:, part]).medians()
+        scale[part] = distance_runs(centered(sample[:, part], center[part])).quantiles(
+            quantile
+        )
     # A rare value may have escaped the sample.
     if (flat := np.flatnonzero(scale == 0)).size:
         for rows in chunks(X):
-            distances = abs(centered(X[rows][:, flat], center[flat]))
-            scale[flat] = np.maximum(scale[flat], _nonzero_quantiles(distances, 1))
-    varies = scale > 0
-    scale[~varies] = 1
+            distances = distance_runs(centered(X[rows][:, flat], center[flat]))
+            scale[flat] = np.maximum(scale[flat], distances.quantiles(1))
     holes = count_missing(X)
-    # In a column that is always missing, a hole says nothing.
-    has_missing = (holes > 0) & (holes < X.shape[0])
-    return {"center": center, "scale": scale, "varies": varies, "has_missing": has_missing}
+    empty = holes == X.shape[0]
+    return Scaling(
+        center=center,
+        scale=np.where(scale > 0, scale, 1),
+        varies=scale > 0,
+        empty=empty,
+        has_missing=(holes > 0) & ~empty,
+    )
 
 
 def count_missing(X: Matrix) -> np.ndarray:
@@ -42,7 +61,7 @@ def count_missing(X: Matrix) -> np.ndarray:
     return np.sum([np.isnan(X[rows]).sum(axis=0) for rows in chunks(X)], axis=0)
 
 
-def scaled(X: Matrix, scaling: dict[str, np.ndarray], dtype: type) -> Matrix:
+def scaled(X: Matrix, scaling: Scaling, dtype: type) -> Matrix:
     """Return a scaled copy. A missing cell becomes 0; see `missing_marks`."""
     with np.errstate(over="ignore"):
         Z = centered(X, scaling["center"])
@@ -97,39 +116,80 @@ def centered(X: Matrix, center: np.ndarray) -> Matrix:
     """Subtract in float64, so that an offset of 1e9 leaves the small differences."""
     if not sparse.issparse(X):
         return np.subtract(X, center, dtype=np.float64)
-    every_row = sparse.csr_array(np.ones((X.shape[0], 1)))
-    return sparse.csr_array(X, dtype=np.float64) - every_row @ sparse.csr_array(
-        center[None]
-    )
+    Z = sparse.csr_array(X, dtype=np.float64, copy=True)
+    if not center.any():  # Only a column that is mostly filled has a centre.
+        return Z
+    return Z - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(center[None])
 
 
-def medians(X: Matrix) -> np.ndarray:
-    """Return each column's median, or 0 where it is always missing."""
-    if not sparse.issparse(X):
-        return _quantiles(X.astype(np.float64), 0.5)
-    # Any other column is mostly zeros. Filling these in at most doubles their cells.
-    stored = np.bincount(X.indices, minlength=X.shape[1])
-    filled = np.flatnonzero(2 * stored >= X.shape[0] + count_missing(X))
-    center = np.zeros(X.shape[1])
-    if filled.size:
-        center[filled] = medians(X[:, filled].toarray())
-    return center
+class Runs(NamedTuple):
+    """The distinct values of each column, without NaN, sorted by column and then value."""
+
+    columns: np.ndarray
+    values: np.ndarray
+    counts: np.ndarray
+    n_columns: int
+
+    def where(self, keep: np.ndarray) -> "Runs":
+        """Return the runs that a mask keeps."""
+        return Runs(
+            self.columns[keep], self.values[keep], self.counts[keep], self.n_columns
+        )
+
+    def totals(self) -> np.ndarray:
+        """Return the number of cells in each column."""
+        return np.bincount(self.columns, self.counts, self.n_columns).astype(np.intp)
+
+    def at(self, ranks: np.ndarray) -> np.ndarray:
+        """Return each column's cell of this rank from 0, or 0 if it has no cells."""
+        totals = self.totals()
+        cells = np.cumsum(totals) - totals + ranks
+        runs = np.searchsorted(np.cumsum(self.counts), cells, side="right")
+        return np.where(totals > 0, np.append(self.values, 0)[runs], 0)
+
+    def quantiles(self, quantile: float) -> np.ndarray:
+        """Return each column's cell at this quantile, or just below it."""
+        return self.at((quantile * np.maximum(self.totals() - 1, 0)).astype(np.intp))
+
+    def medians(self) -> np.ndarray:
+        return self.quantiles(0.5)
 
 
-def _quantiles(X: np.ndarray, quantile: float) -> np.ndarray:
-    """Sort X in place; return each column's quantile, without NaN, or 0 if all are."""
-    X.sort(axis=0)
-    counts = len(X) - np.isnan(X).sum(axis=0)
-    ranks = (quantile * (counts - 1)).astype(np.intp)
-    return np.where(counts > 0, X[ranks, np.arange(X.shape[1])], 0)
+def runs_of(X: Matrix) -> Runs:
+    """Sort and count the cells of a matrix."""
+    n_rows, n_columns = X.shape
+    every = np.arange(n_columns)
+    if sparse.issparse(X):
+        n_zeros = n_rows - np.bincount(X.indices, minlength=n_columns)
+        columns, values = np.append(X.indices, every), np.append(X.data, 0.0 * every)
+        order = np.lexsort((values, columns))
+        counts = np.append(np.ones(X.nnz, np.intp), n_zeros)
+        cells = Runs(columns, values, counts, n_columns).where(order)
+    else:
+        ones = np.broadcast_to(1, X.size)
+        cells = Runs(
+            every.repeat(n_rows), np.sort(X.T.astype(np.float64)).ravel(), ones, n_columns
+        )
+    columns, values, counts, _ = cells.where((cells.counts > 0) & ~np.isnan(cells.values))
+    first = np.ones(len(values), dtype=bool)
+    first[1:] = (columns[1:] != columns[:-1]) | (values[1:] != values[:-1])
+    starts = np.flatnonzero(first)
+    return Runs(columns[starts], values[starts], np.add.reduceat(counts, starts), n_columns)
 
 
-def _nonzero_quantiles(distances: Matrix, quantile: float) -> np.ndarray:
-    if not sparse.issparse(distances):
-        return _quantiles(np.where(distances > 0, distances, np.nan), quantile)
-    keep = distances.data > 0
-    values, columns = distances.data[keep], distances.indices[keep]
-    counts = np.bincount(columns, minlength=distances.shape[1])
-    ranks = np.cumsum(counts) - counts + (quantile * (counts - 1)).astype(np.intp)
-    by_column = np.append(values[np.lexsort((values, columns))], 0)
-    return np.where(counts > 0, by_column[ranks], 0)
+def distance_runs(Z: Matrix) -> Runs:
+    """Return the runs of the distances that are not zero, in centred rows."""
+    runs = runs_of(abs(Z))
+    return runs.where(runs.values > 0)
+
+
+def with_cells(X: Matrix, cells: np.ndarray) -> Matrix:
+    """Return a matrix like X that holds other values in its stored cells."""
+    if sparse.issparse(X):
+        return sparse.csr_array((cells, X.indices, X.indptr), shape=X.shape)
+    return cells
+
+
+def cells_and_columns(X: Matrix) -> tuple[np.ndarray, np.ndarray | slice]:
+    """Return the stored cells, and the index that lines up a value per column with them."""
+    return (X.data, X.indices) if sparse.issparse(X) else (X, slice(None))

@@ -5,15 +5,10 @@ value. Dates and durations are in seconds. A category is its code: 0 for the com
 for the next, and NaN for one that is rare, new or missing. A column of ids has no codes.
 Numeric arrays and sparse matrices pass through with their dtype and without a copy, so
 never write into the matrix.
-
-A fitted *table* is plain saved state, a dict of
-
-- `names`: the column names, or None;
-- `columns`: a description, as in `columns.py`, of each column that is not plain numbers;
-- `tick_centers`, only if it was migrated from format 1; see `ticks.py`.
 """
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypedDict
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -21,12 +16,26 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .._inputs.cells import DATE, MISSING, MOMENT, NUMBER
+from .._inputs.cells import MISSING, NUMBER
 from .._inputs.containers import as_frame, as_ticks
-from .._inputs.types import Estimator, Features, Matrix, State
-from .column import CATEGORY, Column, describe, read, with_new_levels
+from .._inputs.types import Estimator, Features, Matrix
+from . import categories, dates, numbers
+from .categories import CATEGORY, with_new_levels
+from .column import Column, Description
 
-_PLAIN: State = {"kind": NUMBER, "blanks": []}
+# Each has the `KINDS` that it can `read`. The first to `recognise` a column takes it.
+_OWNERS = numbers, dates, categories
+_READERS = {kind: owner.read for owner in _OWNERS for kind in owner.KINDS}
+_PLAIN = Description(kind=NUMBER, blanks=[])
+
+
+class Table(TypedDict):
+    """What is saved of the columns."""
+
+    names: list[str] | None
+    columns: list[Description]  # Of those that are not plain numbers.
+    # If given, polars' times are read as bare integers of the unit that lies near these.
+    tick_centers: np.ndarray | None
 
 
 def fit_table(
@@ -34,7 +43,7 @@ def fit_table(
     X: Features,
     categorical_features: Any = "from_dtype",
     rows: np.ndarray | None = None,
-) -> tuple[State, Matrix]:
+) -> tuple[Table, Matrix]:
     """Learn the columns from X, or from the `rows` of it that a mask keeps, and read them.
 
     Sets the estimator's ``n_features_in_`` and ``feature_names_in_``.
@@ -44,7 +53,7 @@ def fit_table(
     if rows is not None:
         data = _take(data, rows)
     marked = _marked(categorical_features, names, data)
-    table: State = {"names": names, "columns": []}
+    table: Table = {"names": names, "columns": [], "tick_centers": None}
     if sparse.issparse(data) or not (isinstance(data, list) or marked.any()):
         if marked.any():
             raise ValueError(
@@ -54,19 +63,21 @@ def fit_table(
         return table, _finite(data, names)
     data = _columns(data)
     for index, column in enumerate(data):
-        if (description := describe(column, marked[index])) != _PLAIN:
-            table["columns"].append({"index": index, **description})
+        if (
+            description := _describe(replace(column, is_categorical=marked[index]))
+        ) != _PLAIN:
+            table["columns"].append(description | {"index": index})
     return table, _read(data, table)
 
 
-def read_table(estimator: Estimator, X: Features, table: State) -> Matrix:
+def read_table(estimator: Estimator, X: Features, table: Table) -> Matrix:
     """Check X against the columns of fit, and read it as they were read."""
     return _read(_open_known(estimator, X, table), table)
 
 
 def extend_table(
-    estimator: Estimator, X: Features, table: State, rows: np.ndarray, most_levels: int
-) -> tuple[State, Matrix]:
+    estimator: Estimator, X: Features, table: Table, rows: np.ndarray, most_levels: int
+) -> tuple[Table, Matrix]:
     """Read the masked rows of a stream's batch, and learn what they show first.
 
     That is new categories, up to `most_levels` in a column, and the kind of a column that
@@ -78,7 +89,7 @@ def extend_table(
         for known in table["columns"]:
             column = data[known["index"]]
             if known["kind"] == MISSING:
-                known = known | describe(column, column.is_categorical)
+                known = known | _describe(column)
             if known["kind"] == CATEGORY and known["n_levels"] < most_levels:
                 known = with_new_levels(column, known, most_levels)
             columns.append(known)
@@ -86,19 +97,18 @@ def extend_table(
     return table, _read(data, table)
 
 
-def table_of_format_1(names: list[str] | None, centers: np.ndarray) -> State:
-    """Return the table of a model of release 0.1.0, which took every column for numbers."""
-    return {"names": names, "columns": [], "tick_centers": centers}
-
-
-def n_levels(table: State) -> dict[int, int]:
+def n_levels(table: Table) -> dict[int, int]:
     """Return the number of codes in each column of categories, by its position."""
     return {c["index"]: c["n_levels"] for c in table["columns"] if c["kind"] == CATEGORY}
 
 
-def date_columns(table: State) -> list[int]:
+def date_columns(table: Table) -> list[int]:
     """Return the positions of the columns of dates and times."""
-    return [c["index"] for c in table["columns"] if c["kind"] in (DATE, MOMENT)]
+    return [c["index"] for c in table["columns"] if c["kind"] in dates.KINDS]
+
+
+def _describe(column: Column) -> Description:
+    return next(filter(None, (owner.recognise(column) for owner in _OWNERS)))
 
 
 def _open(X: Features) -> tuple[list[str] | None, Matrix | list[Column]]:
@@ -144,10 +154,9 @@ def _open_array(X: Features) -> Matrix | list[Column]:
     return X if X.dtype.kind in "biuf" else _columns(X)
 
 
-def _open_known(estimator: Estimator, X: Features, table: State) -> Matrix | list[Column]:
-    names, data = _open(
-        as_ticks(X, table["tick_centers"]) if "tick_centers" in table else X
-    )
+def _open_known(estimator: Estimator, X: Features, table: Table) -> Matrix | list[Column]:
+    centers = table["tick_centers"]
+    names, data = _open(X if centers is None else as_ticks(X, centers))
     if names != table["names"] or _width(data) != estimator.n_features_in_:
         _check_names(estimator, X, data, reset=False)
         # Older scikit-learn sees no names in a recent polars frame.
@@ -190,14 +199,15 @@ def _marked(categorical_features: Any, names: list[str] | None, data: Any) -> np
     return mask
 
 
-def _read(data: Matrix | list[Column], table: State) -> Matrix:
+def _read(data: Matrix | list[Column], table: Table) -> Matrix:
     if not (isinstance(data, list) or table["columns"]):
         return _finite(data, table["names"])
     data = _columns(data)
     described = {column["index"]: column for column in table["columns"]}
     matrix = np.empty((len(data[0].values), len(data)))
     for index, column in enumerate(data):
-        matrix[:, index] = read(column, described.get(index, _PLAIN))
+        description = described.get(index, _PLAIN)
+        matrix[:, index] = _READERS[description["kind"]](column, description)
     return _finite(matrix, table["names"])
 
 

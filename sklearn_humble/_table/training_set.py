@@ -1,14 +1,13 @@
 """The rows that a model of ours trains on, checked and encoded."""
 
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from .._inputs.checks import warn
-from .._inputs.groups import group_labels
 from .._inputs.labels import shown
-from .._inputs.types import Labels, Matrix, State
+from .._inputs.types import Matrix
+from .table import Table
 
 # A class of fewer rows is hard to judge whatever their groups are.
 _FEWEST_ROWS = 10
@@ -17,7 +16,7 @@ _FEWEST_ROWS = 10
 class TrainingSet(NamedTuple):
     """The rows of positive weight: the table's matrix, and numbers for the rest."""
 
-    table: State
+    table: Table
     X: Matrix
     y: np.ndarray
     n_classes: int
@@ -29,25 +28,6 @@ class TrainingSet(NamedTuple):
     def mean_weight(self) -> float:
         """The mean of the weights, whose sum may overflow."""
         return float(self.weight.max() * (self.weight / self.weight.max()).mean())
-
-
-def group_numbers(groups: Labels, rows: np.ndarray) -> np.ndarray | None:
-    """Number the groups of the masked rows as they come, whatever their labels are."""
-    if groups is None:
-        return None
-    labels = list(compress(group_labels(groups, len(rows), "groups"), rows))
-    if None in labels:
-        row = np.flatnonzero(rows)[labels.index(None)]
-        raise ValueError(
-            f"groups has a missing value in row {row}. Give such a row a group of its own."
-        )
-    numbers: dict[object, int] = {}
-    codes = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
-    if len(numbers) < 2:
-        raise ValueError(
-            f"groups must have at least 2 groups to hold one out, got only {labels[0]!r}."
-        )
-    return codes
 
 
 def warn_of_classes_in_one_group(

@@ -14,7 +14,7 @@ from .._inputs.labels import shown
 from .._inputs.types import Estimator, Features
 from ._feed import columns_of, holds_text, names_of, unseen_value
 from ._graph import open_session
-from ._rows import Inputs
+from ._rows import GraphInputs
 
 TOLERANCE = 1e-3  # In a probability.
 _MOST_WRONG = 0.001  # The share of rows that rounding may send down another branch.
@@ -24,7 +24,7 @@ _PROBE_ROWS = 256
 
 def check_graph(
     graph: onnx.ModelProto,
-    inputs: Inputs,
+    inputs: GraphInputs,
     model: Estimator,
     X: Features,
     labels: np.ndarray,
@@ -54,7 +54,7 @@ def check_graph(
             compare(*probe)
 
 
-def _what_to_probe(X: Features, inputs: Inputs) -> Iterator[tuple[str, list[int]]]:
+def _what_to_probe(X: Features, inputs: GraphInputs) -> Iterator[tuple[str, list[int]]]:
     """A column that has holes in X has shown them in the spelling that the model knows."""
     if sparse.issparse(X):
         return

@@ -1,6 +1,7 @@
 """Write an ONNX graph as if it were NumPy code."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -218,3 +219,7 @@ def _element_type(dtype: Any) -> int:
 def _names_read(node: onnx.NodeProto) -> list[str]:
     inner = (child for attribute in node.attribute for child in attribute.g.node)
     return [*node.input, *(name for child in inner for name in _names_read(child))]
+
+
+def total(terms: list[Tensor]) -> Tensor:
+    return reduce(Tensor.__add__, terms)

@@ -1,15 +1,15 @@
 """The ensemble: its members' log-probabilities, and their blend, as in `_members`."""
 
 from collections.abc import Callable
-from functools import reduce
 
 import numpy as np
 
 from .._ensemble import HumbleEnsembleClassifier
 from .._inputs.labels import positions
-from .._inputs.types import Estimator, State
+from .._inputs.types import Estimator
 from .._members.member import LEAST_PROBABILITY
-from ._graph import Tensor, side_by_side
+from .._network.inputs import Inputs
+from ._graph import Tensor, side_by_side, total
 from ._network import class_probabilities, indicate, outputs, prepare, shares
 from ._table import numeric_features
 from ._trees import boosting_probabilities
@@ -22,8 +22,11 @@ def blend_probabilities(
     inputs, n_classes = model._predictor.inputs, len(model.classes_)
     x = prepare(X, inputs)
     log_q, u = outputs(x, model._predictor)
-    log_ps = {"network": log_q}
+    log_ps = {}
     for name, member in model._members.items():
+        if name == "network":
+            log_ps[name] = log_q
+            continue
         if name == "linear":
             log_ps[name] = (x @ X.graph.doubles(member)).log_softmax()
             continue
@@ -35,12 +38,11 @@ def blend_probabilities(
                 (convert(name, m), positions(np.asarray(m.classes_), model.classes_))
                 for m in member
             ]
-        log_ps[name] = _total([_log(*pair, n_classes) for pair in each]) / len(each)
-    total = _total([log_ps[name] * w for name, w in model._blend["weights"].items()])
-    return class_probabilities(total, u, np.append(model._blend["gate"], 0), n_classes)
+        log_ps[name] = total([_log(*pair, n_classes) for pair in each]) / len(each)
+    return class_probabilities(list(log_ps.values()), u, model._calibration, n_classes)
 
 
-def _tree_features(X: Tensor, inputs: State) -> Tensor:
+def _tree_features(X: Tensor, inputs: Inputs) -> Tensor:
     """The columns that `tree_features` sets to 0 can stay, since no tree splits on them."""
     blocks = []
     if len(inputs["scaling"]["center"]):
@@ -54,7 +56,3 @@ def _log(proba: Tensor, columns: np.ndarray, n_classes: int) -> Tensor:
     if columns.tolist() != list(range(n_classes)):
         proba = proba @ np.eye(n_classes)[columns]
     return (proba.replace(proba < 0, 0) + LEAST_PROBABILITY).op("Log")
-
-
-def _total(terms: list[Tensor]) -> Tensor:
-    return reduce(Tensor.__add__, terms)

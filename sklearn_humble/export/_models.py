@@ -5,6 +5,7 @@ import onnx
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
+from .._calibration import uncalibrated
 from .._cost import CostAbstainer
 from .._ensemble import HumbleEnsembleClassifier
 from .._estimator.base import BaseAbstainer
@@ -20,7 +21,7 @@ from ._foreign import convert
 from ._graph import Graph, Tensor, declare
 from ._members import blend_probabilities
 from ._network import abstention_is_largest, class_probabilities, outputs, prepare
-from ._rows import OUTPUTS, Inputs, Rows
+from ._rows import OUTPUTS, GraphInputs, Rows
 from ._rules import Opinion, answer_or_abstain, by_cost, by_threshold, within_limits
 from ._steps import transformed
 from ._table import table_matrix
@@ -40,11 +41,11 @@ def check_exportable(model: Estimator) -> None:
         )
 
 
-def build_graph(model: Estimator, X: Features) -> tuple[onnx.ModelProto, Inputs]:
+def build_graph(model: Estimator, X: Features) -> tuple[onnx.ModelProto, GraphInputs]:
     """Return the graph, and what turns rows like X into its feed."""
     graph, n_rows = Graph(), count_rows(X)
     spread = np.linspace(0, n_rows - 1, min(n_rows, _SAMPLE_ROWS)).astype(int)
-    inputs = Inputs(graph, take_rows(X, spread))
+    inputs = GraphInputs(graph, take_rows(X, spread))
     steps, final = unwrap(model)
     opinion, codes = _decide(final, transformed(steps, inputs.rows))
     codes = within_limits(codes, opinion).reshape(-1)
@@ -104,7 +105,9 @@ def _network_opinion(model: HumbleMLPClassifier, rows: Rows) -> tuple[Opinion, T
     """Also mark the rows whose largest output is the abstention."""
     predictor = model._predictor
     log_q, u = outputs(prepare(table_matrix(model, rows), predictor.inputs), predictor)
-    proba = class_probabilities(log_q, u, predictor.calibration, len(model.classes_))
+    calibration, n_classes = predictor.calibration, len(model.classes_)
+    calibration = uncalibrated(n_classes) if calibration is None else calibration
+    proba = class_probabilities([log_q], u, calibration, n_classes)
     return Opinion(proba, _no_limits(model)), abstention_is_largest(log_q, u)
 
 

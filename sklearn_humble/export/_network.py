@@ -1,34 +1,30 @@
 """The network's forward pass, step for step as in `_network`, and in its precision."""
 
-import math
-
 import numpy as np
 
-from .._calibration import UNCALIBRATED
-from .._inputs.types import State
-from .._network.inputs import SOFT_CLIP
+from .._calibration import parts_of
+from .._network.inputs import SOFT_CLIP, Inputs
 from .._network.layers import layer_views
 from .._network.predictor import Predictor
-from .._table.categories import COMMON_LEVELS, OTHER
+from .._table.category_inputs import COMMON_LEVELS, OTHER, Indicators
 from .._table.scaling import LARGEST
-from ._graph import Tensor, side_by_side
+from ._graph import Tensor, side_by_side, total
 from ._table import numeric_features
 
 
-def prepare(X: Tensor, inputs: State) -> Tensor:
+def prepare(X: Tensor, inputs: Inputs) -> Tensor:
     """Return the (rows, inputs + 1) values that the first trained layer sees."""
     x = _prepare_numbers(X, inputs)
     if (embedding := inputs["embedding"]) is not None:
-        matrix, low, high = (
-            X.graph.doubles(embedding[k]) for k in ("matrix", "low", "high")
-        )
+        parts = embedding["matrix"], embedding["low"], embedding["high"]
+        matrix, low, high = map(X.graph.doubles, parts)
         x = (x @ matrix).clip(low, high)
     if not len(inputs["indicators"]["columns"]):
         return x
     return side_by_side([indicate(X, inputs["indicators"]), *shares(X, inputs), x])
 
 
-def indicate(X: Tensor, indicators: State) -> Tensor:
+def indicate(X: Tensor, indicators: Indicators) -> Tensor:
     """Return the (rows, indicators) inputs."""
     codes = X.take(indicators["columns"])
     common = codes.replace(~(codes < COMMON_LEVELS), OTHER)
@@ -36,7 +32,7 @@ def indicate(X: Tensor, indicators: State) -> Tensor:
     return (marks.astype(indicators["shares"].dtype) - indicators["shares"]).astype(float)
 
 
-def shares(X: Tensor, inputs: State) -> list[Tensor]:
+def shares(X: Tensor, inputs: Inputs) -> list[Tensor]:
     """Return the (rows, width) target encoding of each column that has one."""
     blocks = []
     for column in inputs["shares"]:
@@ -60,12 +56,16 @@ def outputs(x: Tensor, predictor: Predictor) -> tuple[Tensor, Tensor]:
 
 
 def class_probabilities(
-    log_q: Tensor, u: Tensor, calibration: np.ndarray | None, n_classes: int
+    log_ps: list[Tensor], u: Tensor, calibration: np.ndarray, n_classes: int
 ) -> Tensor:
-    """Return (rows, K) probabilities."""
-    slope, offset, log_sharpness = UNCALIBRATED if calibration is None else calibration
+    """Return (rows, K) probabilities, as in `_calibration.py`."""
+    (slope, offset), bias, weights = parts_of(calibration, n_classes)
     w = (u * slope + offset).op("Sigmoid")
-    q = ((log_q - log_q.max()) * math.exp(log_sharpness)).op("Exp")
+    z = (
+        total([log_p * weight for log_p, weight in zip(log_ps, weights, strict=True)])
+        + bias
+    )
+    q = (z - z.max()).op("Exp")
     return (1 - w) / q.sum() * q + w / n_classes
 
 
@@ -74,7 +74,7 @@ def abstention_is_largest(log_q: Tensor, u: Tensor) -> Tensor:
     return u > log_q.log_softmax().max()
 
 
-def _prepare_numbers(X: Tensor, inputs: State) -> Tensor:
+def _prepare_numbers(X: Tensor, inputs: Inputs) -> Tensor:
     one = X.take([0]).isnan().look_up(np.ones(2))
     scaling = inputs["scaling"]
     if not len(scaling["center"]):

@@ -79,7 +79,7 @@ class Rows:
         return self.block(indices)
 
 
-class Inputs:
+class GraphInputs:
     """The graph's inputs. They are declared last, when the model has chosen their types."""
 
     def __init__(self, graph: Graph, sample: Features) -> None:

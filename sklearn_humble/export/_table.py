@@ -1,12 +1,14 @@
-"""Our table encoder, as in `_data/columns.py` and `_data/cycles.py`."""
+"""Our table encoder, as in `_table`."""
 
 import numpy as np
 
 from .._estimator.table_model import TableModel
 from .._inputs.cells import MISSING, parse, spellings
-from .._inputs.types import State
-from .._table.column import CATEGORY, Column, read
+from .._table import categories
+from .._table.categories import CATEGORY
+from .._table.column import Column, Description
 from .._table.dates import PERIODS, SHIFTS, STEPS
+from .._table.features import NumericColumns
 from ._encoders import needs_text, place_among
 from ._feed import as_text, columns_of
 from ._graph import Tensor, side_by_side
@@ -31,7 +33,7 @@ def table_matrix(model: TableModel, rows: Rows) -> Tensor:
     return side_by_side(columns)
 
 
-def numeric_features(X: Tensor, columns: State) -> Tensor:
+def numeric_features(X: Tensor, columns: NumericColumns) -> Tensor:
     """Return the columns of numbers, and then three cycles for each column of dates."""
     numbers = X if columns["numbers"] is None else X.take(columns["numbers"])
     if not (n_dates := len(columns["dates"])):
@@ -42,14 +44,18 @@ def numeric_features(X: Tensor, columns: State) -> Tensor:
     return side_by_side([numbers, cycles.op("Floor")])
 
 
-def _codes(rows: Rows, index: int, description: State, sample: np.ndarray) -> Tensor:
+def _codes(rows: Rows, index: int, description: Description, sample: np.ndarray) -> Tensor:
     levels = description["levels"]
     if needs_text(list(levels)):
         rows.prefer(index, text=True)
     column = rows.column(index)
     if column.dtype is object:
         # Python also finds the level "7" in "7.0". The graph knows the spellings of X.
-        own = zip(as_text(sample), read(Column(index, sample), description), strict=True)
+        own = zip(
+            as_text(sample),
+            categories.read(Column(index, sample), description),
+            strict=True,
+        )
         codes = {text: code for text, code in own if code == code} | levels
     else:
         # A number that is spelt "07" is found through its other name, "7".

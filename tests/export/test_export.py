@@ -144,7 +144,7 @@ def test_the_network_takes_a_raw_frame(small, frames, params):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_the_ensemble_with_every_member(frames, n_classes, monkeypatch):
     def keep_all(log_ps, u, folds):
-        return {"weights": dict.fromkeys(log_ps, 0.3), "gate": np.array([1.0, -2.0])}
+        return list(log_ps), np.r_[1, -2, np.arange(n_classes) / 9, [0.3] * len(log_ps)]
 
     monkeypatch.setattr("sklearn_humble._ensemble.fit_blend", keep_all)
     monkeypatch.setattr("sklearn_humble._members.boosting._ROUNDS", [8])

@@ -17,7 +17,8 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 from sklearn_humble import NoveltyAbstainer, ThresholdAbstainer, decide
-from sklearn_humble._guard.neighbors import Neighbors, reference_of_format_1
+from sklearn_humble._formats import format_1
+from sklearn_humble._guard.neighbors import Neighbors
 from sklearn_humble._guard.space import place
 
 FORMATS = pytest.mark.parametrize("hold", [np.array, sparse.csr_array])
@@ -216,7 +217,7 @@ def test_a_reference_of_the_first_format(hold):
         points = points.data, points.indices, points.indptr
     old = {"scaling": scaling, "points": points, "n_neighbors": 1}
     rows = np.array([[np.nan, 5], [2, np.nan], [6, 5]])  # at 0, 1 and 2
-    neighbors = Neighbors(reference_of_format_1(old))
+    neighbors = Neighbors(format_1._reference(old))
     found = [neighbors.far_rows(rows, limit).tolist() for limit in (0, 0.99, 1, 1.99, 2)]
     assert found == [[1, 2], [1, 2], [2], [2], []]
 

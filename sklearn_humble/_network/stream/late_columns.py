@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from ..._inputs.types import Matrix, State
-from ..._table.categories import fit_indicators
-from ..._table.scaling import centered, count_missing, medians
+from ..._inputs.types import Matrix
+from ..._table.category_inputs import fit_indicators
+from ..._table.scaling import Scaling, centered, count_missing, runs_of
 from ..layers import initial_weights, layer_views
 from ..predictor import Predictor
 from ..training.adam import fresh_moments
@@ -18,15 +18,16 @@ NO_CENTER, SETTLED = -1, 100
 _YOUNG_ROWS = 100
 
 
-def first_counts(numbers: Matrix, scaling: State) -> np.ndarray:
-    """Return the count of each column after the first rows."""
-    empty = count_missing(numbers) == numbers.shape[0]
-    return np.where(scaling["varies"], SETTLED, np.where(empty, NO_CENTER, 0))
+def first_counts(scaling: Scaling, state: TrainingState) -> np.ndarray:
+    """Return the count of each column before a batch."""
+    if state.n_scaled is not None:
+        return state.n_scaled
+    return np.where(scaling["varies"], SETTLED, np.where(scaling["empty"], NO_CENTER, 0))
 
 
 def rescaled(
-    numbers: Matrix, scaling: State, counts: np.ndarray
-) -> tuple[State, np.ndarray]:
+    numbers: Matrix, scaling: Scaling, counts: np.ndarray
+) -> tuple[Scaling, np.ndarray]:
     """Scale the columns that were constant at first, each by its own values alone.
 
     Its scale is the geometric mean of its first distances from its centre. That needs no
@@ -38,7 +39,7 @@ def rescaled(
     center, scale, counts = scaling["center"].copy(), scaling["scale"].copy(), counts.copy()
     empty = late[counts[late] == NO_CENTER]
     if len(filled := empty[count_missing(numbers[:, empty]) < numbers.shape[0]]):
-        center[filled], counts[filled] = medians(numbers[:, filled]), 0
+        center[filled], counts[filled] = runs_of(numbers[:, filled]).medians(), 0
     distances = sparse.coo_array(abs(centered(numbers[:, late], center[late])))
     off = distances.data > 0
     columns = late[distances.col[off]]
@@ -49,14 +50,14 @@ def rescaled(
 
 
 def with_woken_columns(
-    counts: np.ndarray, predictor: Predictor, state: TrainingState
+    before: np.ndarray, counts: np.ndarray, predictor: Predictor, state: TrainingState
 ) -> tuple[Predictor, TrainingState]:
     """Draw first weights for the columns that vary for the first time, in a young stream.
 
     From weights of zero, an interaction such as parity is never found. Later on, they stay
     at zero, since random ones would disturb what has been learnt.
     """
-    woken = np.flatnonzero((state.n_scaled <= 0) & (counts > 0))
+    woken = np.flatnonzero((before <= 0) & (counts > 0))
     if not len(woken) or state.n_rows >= _YOUNG_ROWS or state.optimizers is None:
         return predictor, state
     sizes, rng = predictor.sizes, np.random.default_rng(state.seed)

@@ -1,15 +1,15 @@
-"""Each row through the network that holds it out: for r, calibration and stopping.
+"""Each row through the network that holds it out: for r, calibration and stopping."""
 
-A *pool* is a dict of held-out rows: their `keys`, (K + 1, rows) `outputs`, `y`, `weight`.
-"""
+from collections.abc import Mapping
+from typing import Any, cast
 
 import numpy as np
 
 from ..._folds import class_lies_in_one_fold
-from ..._inputs.types import State
 from ..layers import layer_views, mean_outputs
 from ..predictor import Predictor, rows_per_chunk
 from .rows import Rows
+from .state import Pool
 
 # The model keeps a pool of this many rows, so that a batch of one can calibrate.
 KEPT_ROWS = 2000
@@ -43,9 +43,9 @@ class HeldOut:
             sampled = places < len(self.sample)
             self._outputs[:, places[sampled]] = outputs[:, sampled]
 
-    def pool(self, weight: np.ndarray, earlier: State | None) -> State:
+    def pool(self, weight: np.ndarray, earlier: Pool | None) -> Pool:
         """Return the sampled rows, filled up with others from an `earlier` pool."""
-        pool = {
+        pool: Pool = {
             "keys": self._rows.keys[self.sample],
             "outputs": self._outputs.copy(),
             "y": self._rows.y[self.sample],
@@ -54,14 +54,13 @@ class HeldOut:
         if earlier is None or len(self.sample) >= KEPT_ROWS:
             return pool
         older = ~np.isin(earlier["keys"], pool["keys"])
-        return kept_part(
-            {k: np.append(v, earlier[k][..., older], axis=-1) for k, v in pool.items()}
-        )
+        new, old = dict[str, Any](pool), dict[str, Any](earlier)
+        return kept_part({k: np.append(new[k], old[k][..., older], axis=-1) for k in new})
 
 
-def kept_part(pool: State) -> State:
+def kept_part(pool: Mapping[str, Any]) -> Pool:
     """Return as much of a pool as is saved with the model."""
-    return {name: values[..., :KEPT_ROWS].copy() for name, values in pool.items()}
+    return cast(Pool, {k: values[..., :KEPT_ROWS].copy() for k, values in pool.items()})
 
 
 def judging_weight(rows: Rows, folds: np.ndarray) -> np.ndarray:

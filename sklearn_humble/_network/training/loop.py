@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._calibration import decide_from_outputs, fit_calibration, held_out_loss_of
-from ..._inputs.types import State
-from ..predictor import Predictor
+from ..._calibration import CalibrationLoss
+from ..predictor import Predictor, calibrated, decide_from_outputs
 from .cross_fit import HeldOut, judging_weight, kept_part
 from .learner import Learner
 from .rows import Rows, outcomes_of
 from .schedule import Cosine
-from .state import Settings, TrainingState
+from .state import Pool, Settings, TrainingState
 from .threads import interleave
 
 # Guessing costs log(K). A mean loss this far beyond it does not come back.
@@ -22,8 +21,6 @@ _DIVERGED = 1e4
 _STILL_FALLING = 0.01  # As a share of the loss, over the last quarter of the epochs.
 # Steps of L-BFGS. Each epoch's calibration starts from the last, so a few are enough.
 _ROUGH, _THOROUGH = 4, 100
-# A batch with this share of the pool sets a stream's calibration. A smaller one nudges it.
-_DECISIVE_SHARE = 0.05
 
 
 class Checkpoint(NamedTuple):
@@ -32,7 +29,7 @@ class Checkpoint(NamedTuple):
     epoch: int
     predictor: Predictor
     log_scales: np.ndarray
-    pool: State | None
+    pool: Pool | None
     outcomes: np.ndarray  # See `outcomes_of`.
 
 
@@ -111,7 +108,7 @@ class Trainer:
         """Return the kept predictor, fully calibrated, and the state to go on from."""
         _, predictor, log_scales, pool, _ = self.kept
         if predictor.calibration is not None and pool is not None and len(pool["y"]):
-            calibration = _calibrated(pool, predictor.calibration, _THOROUGH)
+            calibration = _fitted(pool, predictor.calibration, _THOROUGH)
             predictor = replace(predictor, calibration=calibration)
         return predictor, replace(
             self._state,
@@ -148,17 +145,15 @@ class Trainer:
                 f"{self._settings.learning_rate}."
             )
 
-    def _judge(self) -> tuple[State | None, np.ndarray, float]:
+    def _judge(self) -> tuple[Pool | None, np.ndarray, float]:
         """Calibrate roughly; return the pool, this call's outcomes, and the pool's loss."""
         if self.held_out is None:
             return None, self._learners[0].outcomes.copy(), math.nan
         pool, loss = self.held_out.pool(self._judging_weight, self._state.pool), math.nan
         if len(pool["y"]):
             if self._calibration is not None:
-                self._calibration = _calibrated(pool, self._calibration, _ROUGH)
-            loss = held_out_loss_of(
-                pool["outputs"], pool["y"], pool["weight"], self._calibration
-            )
+                self._calibration = _fitted(pool, self._calibration, _ROUGH)
+            loss = _log_loss(pool, self._calibration)
         sample, n_classes = self.held_out.sample, len(pool["outputs"]) - 1
         outputs, y = pool["outputs"][:, : len(sample)], self.rows.y[sample]
         decisions = decide_from_outputs(outputs, self._calibration, self._settings.gamma)
@@ -166,25 +161,12 @@ class Trainer:
         return pool, outcomes_of(y, *marks, self.rows.weight[sample], n_classes), loss
 
 
-class StreamTrainer(Trainer):
-    """Trains on one batch of a stream, and remembers the optimizers for the next."""
-
-    def finish(self) -> tuple[Predictor, TrainingState]:
-        predictor, state = super().finish()
-        before, after = self._predictor.calibration, predictor.calibration
-        if before is not None and after is not None and state.pool is not None:
-            share = len(self.rows.y) / max(1, _DECISIVE_SHARE * len(state.pool["y"]))
-            calibration = before + min(1, share) * (after - before)
-            predictor = replace(predictor, calibration=calibration)
-        for learner in self._learners:
-            learner.adam.tidy()
-        optimizers = np.array([learner.optimizer for learner in self._learners])
-        steps = np.array([learner.adam.n_steps for learner in self._learners])
-        return predictor, replace(state, optimizers=optimizers, optimizer_steps=steps)
-
-    def _weights(self) -> np.ndarray:
-        return self.rows.weight  # One batch does not show which classes a network has seen.
+def _fitted(pool: Pool, start: np.ndarray, n_steps: int) -> np.ndarray:
+    outputs = pool["outputs"]
+    loss = CalibrationLoss(outputs[None, :-1], outputs[-1], pool["y"], pool["weight"])
+    return loss.minimum(start, n_steps)
 
 
-def _calibrated(pool: State, start: np.ndarray, n_steps: int) -> np.ndarray:
-    return fit_calibration(pool["outputs"], pool["y"], pool["weight"], start, n_steps)
+def _log_loss(pool: Pool, calibration: np.ndarray | None) -> float:
+    proba = calibrated(pool["outputs"], calibration)[pool["y"], np.arange(len(pool["y"]))]
+    return float(-np.average(np.log(proba + 1e-30), weights=pool["weight"]))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..._inputs.types import Matrix, State
+from ..._inputs.types import Matrix
 from ..inputs import prepare
 from ..predictor import Predictor
 
@@ -40,7 +40,7 @@ def input_source(
     X: Matrix, predictor: Predictor, folds: np.ndarray | None
 ) -> Callable[[np.ndarray], Matrix]:
     """Return the function that gives the inputs of some rows of X."""
-    inputs: State = predictor.inputs
+    inputs = predictor.inputs
     n_rows, width = X.shape[0], predictor.sizes[0] + 1
 
     def make(rows: np.ndarray | slice) -> Matrix:

@@ -43,7 +43,7 @@ class Cosine:
         """Return the learning rate and the weight decay of a step, counted from 0."""
         n_steps = self.n_epochs * batches.n_steps
         factor = (1 + math.cos(math.pi * step / n_steps)) / 2
-        return self._with(factor, _decay_over(n_steps))
+        return self._with(factor, decay_over(n_steps))
 
     def keeps(self, losses: list[float]) -> bool:
         """Tell, from each epoch's held-out loss, if the latest weights are the best yet."""
@@ -56,14 +56,6 @@ class Cosine:
     def _with(self, factor: float, auto_decay: float) -> tuple[float, float]:
         decay = self._settings.decay
         return self._settings.learning_rate * factor, auto_decay if decay is None else decay
-
-
-class Stream(Cosine):
-    """One epoch at a constant rate, with no end to plan for."""
-
-    def rate_and_decay(self, step: int, batches: Batches) -> tuple[float, float]:
-        # Adam's step does not shrink with the batch by itself.
-        return self._with(math.sqrt(batches.size / self.batch_size), _decay_over(step + 1))
 
 
 class BestEpoch(Cosine):
@@ -108,6 +100,6 @@ def _planned_epochs(n_rows: int) -> int:
     return int(np.clip(_EPOCHS_OF_ONE_ROW / n_rows**_EPOCHS_POWER, 15, 120))
 
 
-def _decay_over(n_steps: int) -> float:
+def decay_over(n_steps: int) -> float:
     """Return a weight decay that adds up to about the same over any run of steps."""
     return min(0.1, 100 / n_steps)

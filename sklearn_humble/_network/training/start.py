@@ -1,68 +1,51 @@
-"""From the table's matrix to a trainer: for a fit, and for each batch of a stream."""
+"""From the table's matrix to a trainer."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ..._folds import count_folds, first_folds, later_folds, row_hashes
-from ..._table.dates import numeric_features
-from ..._table.table import n_levels
+from ..._folds import REMEMBERED_ROWS, Deck, copy_numbers, deal, row_hashes, row_keys
 from ..._table.training_set import TrainingSet
 from ..embedding import MAX_FEATURES
-from ..inputs import prepare_numbers
 from ..predictor import Predictor
-from ..stream.late_columns import rescaled, with_new_categories, with_woken_columns
-from .loop import StreamTrainer, Trainer
+from .loop import Trainer
 from .noise import auto_blend
 from .rows import Rows, input_source
-from .schedule import BestEpoch, Cosine, Stream
-from .state import Settings, TrainingState
+from .schedule import BestEpoch, Cosine
+from .state import Seen, Settings, TrainingState
 from .untrained import check_size, untrained
 
 
 def start_fit(data: TrainingSet, settings: Settings, seed: int) -> Trainer:
     """Return the trainer of new networks on a whole table."""
     check_size(data.X.shape[1], data.n_classes, settings)
-    n_folds = count_folds(settings.n_networks)
-    folds, keys, seen = first_folds(data.X, data.y, data.groups, n_folds, seed)
+    folds, keys, seen = _first_folds(data, settings.n_folds, seed)
     predictor, state = untrained(data, folds, settings, seed)
-    rows, state = _rows(data, folds, keys, predictor, replace(state, seen=seen), settings)
+    state = replace(state, seen=seen)
+    rows, state = rows_to_train(data, folds, keys, predictor, state, settings)
     schedule = Cosine(settings, len(data.y))
     if settings.calibrated:
         schedule = BestEpoch(settings, len(data.y), noisy=any(rows.noise))
     return Trainer(predictor, state, rows, settings, schedule)
 
 
-def start_stream(data: TrainingSet, settings: Settings, seed: int) -> Trainer:
-    """Return the trainer of new networks on the first batch of a stream."""
-    check_size(data.X.shape[1], data.n_classes, settings)
-    n_folds = count_folds(settings.n_networks)
-    folds = later_folds(data.X, row_hashes(data.X, seed), None, n_folds)[0]
-    return resume(data, settings, *untrained(data, folds, settings, seed))
+def _first_folds(
+    data: TrainingSet, n_folds: int, seed: int
+) -> tuple[np.ndarray, np.ndarray, Seen]:
+    """Return the rows' folds and keys, and as many as a stream is to remember."""
+    hashes = row_hashes(data.X, seed)
+    folds = deal(
+        Deck(data.y, data.groups, hashes), n_folds, np.random.default_rng([seed, 0])
+    )
+    distinct, first, pattern, counts = np.unique(hashes, True, True, True)
+    distinct, first, counts = (
+        a[:REMEMBERED_ROWS].copy() for a in (distinct, first, counts)
+    )
+    seen = Seen(hashes=distinct, folds=folds[first], counts=counts, grid=None)
+    return folds, row_keys(hashes, copy_numbers(pattern)), seen
 
 
-def resume(
-    data: TrainingSet, settings: Settings, predictor: Predictor, state: TrainingState
-) -> Trainer:
-    """Return the trainer that goes on with one more batch. Its arguments stay unchanged."""
-    numbers = numeric_features(data.X, predictor.inputs["columns"])
-    scaling, counts = rescaled(numbers, predictor.inputs["scaling"], state.n_scaled)
-    predictor = replace(predictor, inputs=predictor.inputs | {"scaling": scaling})
-    predictor, state = with_woken_columns(counts, predictor, state)
-    categories = list(n_levels(data.table))
-    predictor, state = with_new_categories(data.X, categories, predictor, state)
-    if state.folds_from_scaled:
-        hashes = row_hashes(prepare_numbers(numbers, scaling), state.seed, np.float32)
-    else:
-        hashes = row_hashes(data.X, state.seed)
-    n_folds = count_folds(settings.n_networks)
-    folds, keys, seen = later_folds(data.X, hashes, state.seen, n_folds)
-    state = replace(state, n_scaled=counts, seen=seen)
-    rows, state = _rows(data, folds, keys, predictor, state, settings)
-    return StreamTrainer(predictor, state, rows, settings, Stream(settings, len(data.y)))
-
-
-def _rows(
+def rows_to_train(
     data: TrainingSet,
     folds: np.ndarray,
     keys: np.ndarray,
@@ -77,7 +60,7 @@ def _rows(
     state = replace(state, n_rows=n_rows, mean_weight=state.mean_weight + change)
     held_out = folds if settings.calibrated or settings.n_networks > 1 else None
     # Noise on the inputs distorts the raw outputs, and only calibration undoes that.
-    noise, is_wide = (0.0, 0.0), len(state.n_scaled) > MAX_FEATURES
+    noise, is_wide = (0.0, 0.0), len(predictor.inputs["scaling"]["scale"]) > MAX_FEATURES
     if settings.calibrated and settings.dropout and is_wide:
         # A stream may repeat its rows, and the ones kept for calibration are distinct.
         n_distinct = max(len(data.y), len(state.pool["y"]) if state.pool else 0)

@@ -1,10 +1,27 @@
 """What a network remembers only in order to go on training."""
 
 from dataclasses import dataclass
+from typing import TypedDict
 
 import numpy as np
 
-from ..._inputs.types import State
+
+class Pool(TypedDict):
+    """The held-out rows that calibrate the networks."""
+
+    keys: np.ndarray  # Random numbers that tell the rows apart, also in a later call.
+    outputs: np.ndarray  # (K + 1, rows)
+    y: np.ndarray
+    weight: np.ndarray
+
+
+class Seen(TypedDict):
+    """Distinct rows whose folds are remembered, so that a stream can keep them."""
+
+    hashes: np.ndarray
+    folds: np.ndarray
+    counts: np.ndarray
+    grid: list[np.ndarray] | None  # Each column's distinct values, while they are few.
 
 
 @dataclass(frozen=True)
@@ -12,8 +29,8 @@ class TrainingState:
     """Saved models hold these fields as a dict: to change one takes a migration."""
 
     seed: int
-    # For each column of numbers, the cells behind its scale; see late_columns.py.
-    n_scaled: np.ndarray
+    # In a stream, the cells behind each number's scale; see stream/late_columns.py.
+    n_scaled: np.ndarray | None = None
     # The learnt scales, if any: the one that each input takes, the speed of each, and their
     # (M, scales) parameters. See scales.py.
     sources: np.ndarray | None = None
@@ -26,9 +43,9 @@ class TrainingState:
     # A stream's (M, 3, parameters) latest values and Adam's moments, and its (M,) steps.
     optimizers: np.ndarray | None = None
     optimizer_steps: np.ndarray | None = None
-    pool: State | None = None  # The held-out rows that calibrate; see cross_fit.py.
-    seen: State | None = None  # Rows whose folds are remembered; see folds.py.
-    # Format 1 drew a row's fold from its scaled values. Its rows must keep their folds.
+    pool: Pool | None = None
+    seen: Seen | None = None
+    # Whether a row's fold is drawn from its scaled values, and not from its own.
     folds_from_scaled: bool = False
 
     @property
@@ -44,15 +61,20 @@ class Settings:
     """The estimator's parameters, checked. None stands for "auto"."""
 
     gamma: float
-    hidden: tuple[int, ...] = (128, 128)
-    warmup_epochs: int = 3
-    n_networks: int = 5
-    class_loss_weight: float = 0.3
-    calibrated: bool = True
-    dropout: float = 0.1
-    decay: float | None = None
-    batch_size: int | None = None
-    learning_rate: float = 0.007
-    n_epochs: int | None = None
-    n_jobs: int | None = None
+    hidden: tuple[int, ...]
+    warmup_epochs: int
+    n_networks: int
+    class_loss_weight: float
+    calibrated: bool
+    dropout: float
+    decay: float | None
+    batch_size: int | None
+    learning_rate: float
+    n_epochs: int | None
+    n_jobs: int | None
     thorough: bool = False  # Smaller batches and more patience; see schedule.py.
+
+    @property
+    def n_folds(self) -> int:
+        """A single network holds out a fifth of the rows."""
+        return self.n_networks if self.n_networks > 1 else 5

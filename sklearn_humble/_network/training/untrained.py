@@ -2,19 +2,22 @@
 
 import numpy as np
 
-from ..._calibration import UNCALIBRATED
-from ..._folds import count_folds
-from ..._inputs.types import State
-from ..._table.categories import COMMON_LEVELS, fit_indicators, fit_shares, no_indicators
-from ..._table.dates import numeric_columns, numeric_features
+from ..._calibration import uncalibrated
+from ..._table.category_inputs import (
+    COMMON_LEVELS,
+    Shares,
+    fit_indicators,
+    fit_shares,
+    no_indicators,
+)
+from ..._table.features import numeric_columns, numeric_features
 from ..._table.scaling import fit_scaling, sample_rows, scaled
 from ..._table.table import n_levels
 from ..._table.training_set import TrainingSet
 from ..embedding import MAX_FEATURES, fit_embedding
-from ..inputs import prepare_numbers
+from ..inputs import Inputs, prepare_numbers
 from ..layers import count_weights, initial_weights, layer_views
 from ..predictor import Predictor
-from ..stream.late_columns import first_counts
 from .scales import SPEED, speeds_by_use
 from .state import Settings, TrainingState
 
@@ -28,16 +31,20 @@ def untrained(
     data: TrainingSet, folds: np.ndarray, settings: Settings, seed: int
 ) -> tuple[Predictor, TrainingState]:
     """Return the networks before their first step."""
-    inputs, sources, counts = _fit_inputs(data, folds, settings)
+    inputs, sources = _fit_inputs(data, folds, settings)
     check_size(len(sources), data.n_classes, settings)
     sizes = [len(sources), *settings.hidden, data.n_classes + 1]
     weights = initial_weights(sizes, settings.n_networks, np.random.default_rng(seed))
     layers, scaling = layer_views(weights, sizes), inputs["scaling"]
     # A column that never varied gets no gradient, so it must not start with a say.
-    numbers = len(sources) - scaling["has_missing"].sum() - np.arange(len(counts), 0, -1)
+    numbers = (
+        len(sources)
+        - scaling["has_missing"].sum()
+        - np.arange(len(scaling["scale"]), 0, -1)
+    )
     layers[0][:, numbers[~scaling["varies"]]] = 0
     if not settings.calibrated:
-        return Predictor(inputs, sizes, weights, None), TrainingState(seed, counts)
+        return Predictor(inputs, sizes, weights, None), TrainingState(seed)
 
     totals = np.bincount(data.y, data.weight / data.mean_weight, data.n_classes) + 1
     layers[-1][:, -1] = [*np.log(totals / totals.sum()), _ABSTAIN_BIAS]
@@ -46,8 +53,8 @@ def untrained(
         sample = numeric_features(sample_rows(data.X), inputs["columns"])
         speeds[sources[numbers]] = speeds_by_use(scaled(sample, scaling, np.float32))
     log_scales = np.zeros((settings.n_networks, len(speeds)), np.float32)
-    predictor = Predictor(inputs, sizes, weights, np.array(UNCALIBRATED))
-    return predictor, TrainingState(seed, counts, sources, speeds, log_scales)
+    predictor = Predictor(inputs, sizes, weights, uncalibrated(data.n_classes))
+    return predictor, TrainingState(seed, None, sources, speeds, log_scales)
 
 
 def check_size(n_inputs: int, n_classes: int, settings: Settings) -> None:
@@ -63,8 +70,8 @@ def check_size(n_inputs: int, n_classes: int, settings: Settings) -> None:
 
 def _fit_inputs(
     data: TrainingSet, folds: np.ndarray, settings: Settings
-) -> tuple[State, np.ndarray, np.ndarray]:
-    """Return the inputs, the number of each one's learnt scale, and `first_counts`.
+) -> tuple[Inputs, np.ndarray]:
+    """Return the inputs, and the number of each one's learnt scale.
 
     Indicators take their column's position as that number, also those that a stream adds.
     """
@@ -78,8 +85,8 @@ def _fit_inputs(
         sample = prepare_numbers(sample_rows(numbers), scaling)
         embedding, embedded = fit_embedding(sample, scaling["varies"], len(data.y))
     indicators = fit_indicators(X, list(levels), no_indicators())
-    labels = data.y, data.weight / data.mean_weight, folds, count_folds(settings.n_networks)
-    shares: list[State] = [
+    labels = data.y, data.weight / data.mean_weight, folds, settings.n_folds
+    shares: list[Shares] = [
         {"column": column, "tables": fit_shares(X[:, column], *labels)}
         for column, count in levels.items()
         if count > COMMON_LEVELS
@@ -94,7 +101,11 @@ def _fit_inputs(
     for block in blocks:
         sources.append(block + used)
         used += block.max(initial=-1) + 1
-    parts = columns, scaling, embedding, indicators, shares
-    names = "columns", "scaling", "embedding", "indicators", "shares"
-    inputs = dict(zip(names, parts, strict=True))
-    return inputs, np.concatenate(sources), first_counts(numbers, scaling)
+    inputs = Inputs(
+        columns=columns,
+        scaling=scaling,
+        embedding=embedding,
+        indicators=indicators,
+        shares=shares,
+    )
+    return inputs, np.concatenate(sources)

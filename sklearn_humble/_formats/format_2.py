@@ -1,0 +1,31 @@
+"""From format 2, of release 0.2.0, to format 3."""
+
+import numpy as np
+
+from .._inputs.types import State
+
+
+def upgrade(state: State, classes: set[str]) -> State:
+    """Convert the state, fitted or not, of an object of these classes."""
+    if "_table" in state:
+        state["_table"] = _table(state["_table"])
+    if "_predictor" in state:
+        state["_predictor"] = _predictor(state["_predictor"])
+    if "_blend" in state:
+        weights, gate = (state["_blend"][key] for key in ("weights", "gate"))
+        bias = np.zeros(len(state["classes_"]))
+        state["_members"] = {name: state["_members"].get(name) for name in weights}
+        state["_calibration"] = np.r_[gate, bias, list(weights.values())]
+        del state["_blend"]
+    return state
+
+
+def _table(old: State) -> State:
+    return {"tick_centers": None} | old
+
+
+def _predictor(old: State) -> State:
+    """A calibration was the slope, the offset and the log of one over the temperature."""
+    if (numbers := old["calibration"]) is not None:
+        numbers = np.r_[numbers[:2], np.zeros(old["sizes"][-1] - 1), np.exp(numbers[2])]
+    return old | {"calibration": numbers}
