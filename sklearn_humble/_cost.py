@@ -67,7 +67,7 @@ class CostAbstainer(BaseWrapper):
     """
 
     _allows_precomputed = True
-    _dicts_by_label = ("abstain_cost",)
+    _by_label = ("abstain_cost", "cost_matrix")
 
     def __init__(
         self,

@@ -182,7 +182,7 @@ class HumbleEnsembleClassifier(TableModel):
     ) -> Lesson:
         """Train the network, and return what the members learn from."""
         network = HumbleMLPClassifier(gamma=self.gamma, n_jobs=self.n_jobs)
-        settings = replace(network._settings(), thorough=True)
+        settings = replace(network._settings(), is_member=True)
         trainer = start_fit(data, settings, seed := draw_seed(self.random_state))
         while not trainer.is_over:
             line = trainer.epoch()

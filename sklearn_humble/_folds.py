@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ._inputs.matrices import chunks, stored_cells
 from ._inputs.types import Matrix
-from ._table.scaling import chunks, stored_cells
 
 # A model remembers the folds of so many distinct rows. More are dealt by their hashes.
 REMEMBERED_ROWS = 2048

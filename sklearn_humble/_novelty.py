@@ -1,6 +1,6 @@
 """Abstain on rows that are unlike the training rows."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import clone
@@ -9,12 +9,15 @@ from sklearn.utils import Tags, check_random_state, get_tags
 
 from ._estimator.reading import decisions_of, predicted_codes, probabilities
 from ._estimator.wrapper import BaseWrapper
+from ._folds import Deck, deal
 from ._guard.neighbors import MAX_ROWS, Neighbors, fit_reference
-from ._inputs.checks import check_number, warn
+from ._inputs.checks import check_number, draw_seed, warn
 from ._inputs.containers import take_rows
+from ._inputs.groups import group_numbers
 from ._inputs.types import Estimator, Features, Label, Labels, Matrix, Seed, State, Weights
 from ._rules.decisions import Decisions, Opinion
-from ._table.table import Table, date_columns, fit_table, n_levels, read_table
+from ._table.categories import without_rare_levels
+from ._table.table import Table, admit_blanks, fit_table, read_table
 
 # A category with a smaller share of the rows is rare. Otherwise a column such as the
 # customer's number would make every new customer look unfamiliar.
@@ -83,6 +86,10 @@ class NoveltyAbstainer(BaseWrapper):
     array([ 0, -1])
     """
 
+    _table: Table
+
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def __init__(
         self,
         estimator: Estimator,
@@ -103,7 +110,13 @@ class NoveltyAbstainer(BaseWrapper):
         self.random_state = random_state
 
     def fit(
-        self, X: Features, y: Labels, sample_weight: Weights = None, **fit_params: Any
+        self,
+        X: Features,
+        y: Labels,
+        sample_weight: Weights = None,
+        *,
+        groups: Labels = None,
+        **fit_params: Any,
     ) -> "NoveltyAbstainer":
         """Fit the detector, its threshold and the estimator.
 
@@ -116,6 +129,9 @@ class NoveltyAbstainer(BaseWrapper):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the estimator (of a pipeline, its last step). The detector
             leaves out rows of weight zero and counts the others alike.
+        groups : array-like of shape (n_samples,), default=None
+            Whom each row is about. The threshold is then set for rows of a new group. They
+            also reach an estimator whose ``fit`` takes them.
         **fit_params : dict
             Passed on to the estimator's ``fit``.
 
@@ -130,7 +146,9 @@ class NoveltyAbstainer(BaseWrapper):
             raise ValueError("NoveltyAbstainer needs at least 2 rows, got 1 sample.")
         with self._all_or_nothing():
             fit = self._fit_neighbors if self.detector is None else self._fit_detector
-            scores, n_rows = fit(X, weight > 0)
+            scores, n_rows = fit(X, weight > 0, group_numbers(groups, weight > 0))
+            if groups is not None:
+                fit_params["groups"] = groups
             self._fit_estimator(X, y, self._inner_params(fit_params, sample_weight))
             self.threshold_ = _threshold(scores, n_rows, self.false_alarm_rate)
         return self
@@ -170,6 +188,11 @@ class NoveltyAbstainer(BaseWrapper):
                 "LocalOutlierFactor has it with novelty=True."
             )
 
+    def _admit(self, X: Features) -> None:
+        if self.detector_ is None:
+            self._table = admit_blanks(X, self._table)
+        super()._admit(X)
+
     def _decide(self, X: Features) -> np.ndarray:
         flagged = self._flagged(X)
         codes = predicted_codes(self.estimator_, X)
@@ -206,27 +229,38 @@ class NoveltyAbstainer(BaseWrapper):
         details = ["" if j < 0 else names[j] if names else f"x{j}" for j in columns]
         return rows, np.array(details, dtype=object)
 
-    def _fit_neighbors(self, X: Features, kept: np.ndarray) -> tuple[np.ndarray, int]:
+    def _fit_neighbors(
+        self, X: Features, kept: np.ndarray, groups: np.ndarray | None
+    ) -> tuple[np.ndarray, int]:
         """Fit the default detector; return held-out scores, and how many rows gave them."""
         table, matrix = fit_table(self, X, self.categorical_features, kept)
         rows = check_random_state(self.random_state).permutation(matrix.shape[0])[:MAX_ROWS]
         self._table, sample = _without_rare_levels(table, matrix[rows])
         reference, distances = fit_reference(
-            sample, list(n_levels(table)), date_columns(table), self.false_alarm_rate
+            sample,
+            self._table,
+            self.false_alarm_rate,
+            None if groups is None else groups[rows],
         )
         self.detector_: Estimator = None
         self._neighbors = Neighbors(reference)
         return -distances, len(rows)
 
-    def _fit_detector(self, X: Features, kept: np.ndarray) -> tuple[np.ndarray, int]:
+    def _fit_detector(
+        self, X: Features, kept: np.ndarray, groups: np.ndarray | None
+    ) -> tuple[np.ndarray, int]:
         """Fit the user's detector; return the same as `_fit_neighbors`."""
         for name in ("_table", "_neighbors"):  # Leave no rows of an earlier fit behind.
             self.__dict__.pop(name, None)
         self.detector_ = clone(self.detector)
-        rows = check_random_state(self.random_state).permutation(np.flatnonzero(kept))
+        rng, rows = (
+            np.random.default_rng(draw_seed(self.random_state)),
+            np.flatnonzero(kept),
+        )
         if not isinstance(self.detector, FrozenEstimator):
             # No refit afterwards: the scores of many detectors shift with the row count.
-            training, rows = np.split(rows, [2 * len(rows) // 3])
+            held_out = deal(Deck(0 * rows, groups), 3, rng) == 0
+            training, rows = rows[~held_out], rows[held_out]
             self.detector_.fit(take_rows(X, training))
         return np.asarray(self.detector_.score_samples(take_rows(X, rows))), len(rows)
 
@@ -251,8 +285,7 @@ def _without_rare_levels(table: Table, sample: Matrix) -> tuple[Table, Matrix]:
             # Codes go by frequency, so the common ones come first.
             n_common = int((counts >= _LEAST_COMMON_SHARE * len(codes)).sum())
             codes[codes >= n_common] = np.nan
-            levels = {name: k for name, k in column["levels"].items() if k < n_common}
-            column = column | {"levels": levels, "n_levels": n_common}
+            column = without_rare_levels(column, n_common)
         columns.append(column)
     return table | {"columns": columns}, sample
 

@@ -15,8 +15,8 @@ from ._estimator.out_of_fold import (
 )
 from ._estimator.reading import check_column_order, opinion_of, trained_order
 from ._estimator.reviews import LeadJudge, Reviews, as_table, chance_of_right, lead
-from ._estimator.wrapper import BaseWrapper
-from ._inputs.checks import as_floats, check_number, check_weights, warn
+from ._estimator.wrapper import BaseWrapper, table_parameters
+from ._inputs.checks import as_floats, blaming, check_number, check_weights, warn
 from ._inputs.labels import check_labels, encode
 from ._inputs.types import Estimator, Features, Label, Labels, Seed, Weights
 from ._mlp import HumbleMLPClassifier
@@ -97,7 +97,11 @@ class ReviewerAbstainer(BaseWrapper):
     array([-1,  1])
     """
 
-    __metadata_request__fit: ClassVar = {"reviewer_answers": True, "groups": True}
+    __metadata_request__fit: ClassVar = {
+        "reviewer_answers": True,
+        "groups": True,
+        "review_weight": True,
+    }
 
     def __init__(
         self,
@@ -126,6 +130,7 @@ class ReviewerAbstainer(BaseWrapper):
         *,
         sample_weight: Weights = None,
         groups: Labels = None,
+        review_weight: Weights = None,
         **fit_params: Any,
     ) -> "ReviewerAbstainer":
         """Fit the estimator on all rows, and the reviewer model on the reviewed ones.
@@ -144,6 +149,9 @@ class ReviewerAbstainer(BaseWrapper):
         groups : array-like of shape (n_samples,), default=None
             Labels of related rows, which share a fold. They also reach a model whose
             ``fit`` takes them.
+        review_weight : array-like of shape (n_samples,), default=None
+            Weights for the reviewer model alone, on top of `sample_weight`. Give one over
+            each row's chance of being reviewed, where reviews were no random sample.
         **fit_params : dict
             Passed on to the estimator's ``fit``.
 
@@ -155,6 +163,12 @@ class ReviewerAbstainer(BaseWrapper):
         self._check_parameters()
         X, y, weight = self._check_fit_input(X, y, sample_weight)
         given = None if sample_weight is None else as_floats(sample_weight, "sample_weight")
+        if review_weight is not None:
+            with blaming("The check of review_weight"):
+                check_weights(review_weight, len(y))
+            given = as_floats(review_weight, "review_weight") * (
+                1 if given is None else given
+            )
         reviews = Reviews.of(reviewer_answers, y, given, indexable(groups, y)[0])
         params = self._inner_params(fit_params, sample_weight, groups)
         with self._all_or_nothing():
@@ -247,6 +261,7 @@ class ReviewerAbstainer(BaseWrapper):
         model = self.reviewer_model
         if model is None:  # One yes-or-no question with noisy answers needs few units.
             model = HumbleMLPClassifier((32, 32), gamma=0, random_state=self.random_state)
+            model.set_params(**table_parameters(self.estimator_))
         return reviews.learn(model, features, rows, len(self.classes_))
 
     def _fit_on_folds(

@@ -1,7 +1,7 @@
 """Abstain below a threshold on any classifier's confidence."""
 
 from collections.abc import Iterable
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from ._estimator.judge import ConfidenceJudge, true_codes
 from ._estimator.out_of_fold import (
     Splitter,
     Task,
+    calibration_split,
     fold_evidence,
     is_pairwise,
     make_splits,
@@ -20,6 +21,7 @@ from ._estimator.out_of_fold import (
 )
 from ._estimator.reading import opinion_of
 from ._estimator.wrapper import BaseWrapper
+from ._inputs.checks import switched_off
 from ._inputs.containers import count_rows, table_shape, take_columns
 from ._inputs.groups import By, distinct_groups, group_codes, locate, read_groups
 from ._inputs.labels import choose_marker, class_mask
@@ -28,7 +30,8 @@ from ._rules.confidence import Confidence, check_confidence, confidences, just_a
 from ._rules.decisions import Decisions, Opinion, Reason, answer_or_abstain
 from ._rules.evidence import FINAL_MODEL, Evidence
 from ._rules.grouped import Layout, choose_rule
-from ._rules.target import RANGES, Level, Target
+from ._rules.target import RANGES, Level, Target, warn_of_percentages
+from ._table.batch import BATCH_CHECK
 
 
 class ThresholdAbstainer(BaseWrapper):
@@ -61,7 +64,7 @@ class ThresholdAbstainer(BaseWrapper):
     max_risk : float in (0, 1) or dict, default=None
         A guarantee: with probability ``1 - delta``, the error rate among answered
         rows is at most this. A dict has a bound for each predicted class, which is one
-        minus its precision. The first split of `cv` gives the training and the
+        minus its precision. One split of `cv` gives the training and the
         calibration rows, and there is no refit. Where nothing can be certified, it
         warns and abstains. See :doc:`/guarantee`.
     delta : float in (0, 1) or None, default=0.1
@@ -97,12 +100,13 @@ class ThresholdAbstainer(BaseWrapper):
     threshold_ : float or dict
         The threshold in use; ``inf`` abstains on every row and ``-inf`` on none. It is
         a dict by group with `by`, and a dict by class wherever the target is one.
-        ``set_params`` does not move it; `retune` does.
+        ``set_params`` does not move it; `retune` does, and so does assigning to it.
     operating_point_ : :class:`~sklearn.utils.Bunch`
         The ``threshold``, and the ``coverage`` and ``risk`` to expect, as measured on
         ``n_rows`` held-out rows of all groups together. The risk is NaN without labels.
         A fixed threshold holds out no rows of an estimator that is trained here, so
-        both are NaN until `retune` is given some.
+        both are NaN until `retune` is given some. With thresholds by class,
+        ``never_referred`` lists the classes that are answered however unsure the model is.
     estimator_ : classifier
         The fitted estimator.
     classes_ : ndarray of shape (n_classes,)
@@ -127,7 +131,7 @@ class ThresholdAbstainer(BaseWrapper):
 
     __metadata_request__fit: ClassVar = {"groups": True}
     _allows_precomputed = True
-    _dicts_by_label = (*RANGES, "threshold_")
+    _by_label = (*RANGES, "threshold_", "_chosen", "_groups")
 
     def __init__(
         self,
@@ -275,9 +279,29 @@ class ThresholdAbstainer(BaseWrapper):
         confidence = confidences(self._confidence, opinion.proba)
         threshold: Any = self.threshold_
         if isinstance(threshold, dict):
-            threshold = self._thresholds[self._group_codes(X), opinion.proba.argmax(axis=1)]
+            threshold = self._threshold_table()[
+                self._group_codes(X), opinion.proba.argmax(axis=1)
+            ]
         codes = answer_or_abstain(opinion.proba, confidence < threshold)
         return Decisions.of(opinion, codes, Reason.UNSURE, confidence)
+
+    def _threshold_table(self) -> np.ndarray:
+        """Return ``Rule.table``, also after the user has changed ``threshold_``."""
+        if self.threshold_ == self._chosen:
+            return self._thresholds
+        target = Target.of(self.gamma, None, threshold=self.threshold_)
+        table = choose_rule(
+            target, Evidence.of(*np.empty((3, 0))), self._layout, -np.inf
+        ).table
+        if self._groups is not None and target.names_groups(
+            self._groups, self._layout.classes
+        ):
+            table[-1] = self._thresholds[-1]
+        return table
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout(self.classes_.tolist(), self._never_answer, self._groups)
 
     def _group_codes(self, X: Features) -> np.ndarray | int:
         if self._groups is None:
@@ -296,6 +320,8 @@ class ThresholdAbstainer(BaseWrapper):
         levels = {name: getattr(self, name) for name in RANGES}
         target = Target.of(self.gamma, self.delta, **levels)
         target.check_metadata(sample_weight=sample_weight, groups=groups)
+        if target.name == "threshold" and isinstance(self.confidence, str):
+            warn_of_percentages(target.level)
         return target
 
     def _find_groups(self, X: Features) -> np.ndarray:
@@ -326,12 +352,15 @@ class ThresholdAbstainer(BaseWrapper):
         splits = make_splits(
             self.cv, task.X, task.y, None, self.random_state, stratify=False
         )
-        train, test = splits[0]
+        train, test = calibration_split(splits)
         _, X, y, params = task.part(train)
         self._fit_estimator(X, y, params)
         if is_pairwise(self.estimator):
             self._training_columns, self.n_features_in_ = train, len(task.y)
-        opinion = opinion_of(self.estimator_, task.rows(test, train))
+        else:
+            self._admit(task.X)
+        with switched_off(BATCH_CHECK):
+            opinion = opinion_of(self.estimator_, task.rows(test, train))
         return self._judge(task.y, weight, group)(opinion, test)
 
     def _fit_on_folds(
@@ -355,13 +384,13 @@ class ThresholdAbstainer(BaseWrapper):
         """Store the rule. `_thresholds` is ``Rule.table``, with rows as in `_groups`."""
         self._confidence = self.confidence  # The thresholds hold on this scale only.
         self._never_answer = class_mask(self.never_answer, self.classes_, "never_answer")
-        layout = Layout(self.classes_.tolist(), self._never_answer, self._groups)
         # Even if every row seen is worth answering, flat probabilities are a blind guess.
         n_classes = len(self.classes_)
         guessing_pays = target.name == "gamma" and self.gamma <= 1 / n_classes
         floor = -np.inf if guessing_pays else just_above_flat(self.confidence, n_classes)
-        rule = choose_rule(target, evidence, layout, floor)
+        rule = choose_rule(target, evidence, self._layout, floor)
         self._thresholds, self.threshold_, self.operating_point_ = rule
+        self._chosen = deepcopy(self.threshold_)
 
     def _to_plain(self, state: State) -> State:
         if point := state.get("operating_point_"):

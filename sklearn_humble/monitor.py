@@ -1,5 +1,6 @@
 """Watch a model in use, and ring when its coverage or its risk has drifted."""
 
+import threading
 from collections.abc import Sized
 
 import numpy as np
@@ -14,6 +15,7 @@ from .metrics._tally import add_to_tally, new_tally
 __all__ = ["DriftMonitor"]
 
 _PARAMETERS = ("coverage", "max_risk", "tolerance", "delta", "abstain_label")
+_LOCK = threading.Lock()  # One for all, since a lock cannot be saved.
 
 
 class DriftMonitor(Versioned):
@@ -82,14 +84,14 @@ class DriftMonitor(Versioned):
         self._example = np.empty(0)
 
     def update(self, y_pred: Labels, y_true: Labels = None) -> "DriftMonitor":
-        """Take the next rows, in the order in which they were predicted.
+        """Take the next rows, in the order in which they were predicted. It is thread-safe.
 
         Parameters
         ----------
         y_pred : array-like of shape (n_samples,)
             The model's answers and abstentions.
         y_true : array-like of shape (n_samples,), default=None
-            The true labels, with None, NaN, ``pd.NA`` or null where a row was not
+            The true labels, with None, NaN, ``pd.NA``, null or a blank where a row was not
             audited. The audited rows must be a random sample of the answers. The label
             of an abstention is not used.
 
@@ -99,7 +101,8 @@ class DriftMonitor(Versioned):
             The monitor. A batch that is refused leaves it as it was.
         """
         if not _is_empty(y_pred, y_true):
-            self._record(self._read(y_pred, y_true))
+            with _LOCK:
+                self._record(self._read(y_pred, y_true))
         return self
 
     @property

@@ -28,6 +28,9 @@ class BaseAbstainer(Versioned, ClassifierMixin, BaseEstimator):
         """Return what a wrapper around this estimator decides from."""
         return Opinion.of(self.predict_proba(X))
 
+    def _admit(self, X: Features) -> None:
+        """Get ready for the rest of X, after a fit on some of its rows."""
+
     def _explain(self, X: Features) -> Decisions:
         """Return the decisions of `_decide`, with their reasons."""
         return Decisions.of(self._opinion(X), self._decide(X))

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._inputs.checks import warn
-from .._inputs.labels import shown
+from .._inputs.names import shown
 from .._inputs.types import Estimator
 
 _FEWEST_ROWS = 20  # A handful of rows may all be abstained on by chance.

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._inputs.checks import warn
-from .._inputs.labels import encode, shown
+from .._inputs.labels import encode
+from .._inputs.names import shown
 from .._rules.confidence import Confidence, confidences
 from .._rules.decisions import Opinion
 from .._rules.evidence import Evidence

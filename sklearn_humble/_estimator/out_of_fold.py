@@ -12,14 +12,16 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 
 from .._folds import Deck, deal
-from .._inputs.checks import blaming, check_number, draw_seed, warn
+from .._inputs.checks import blaming, check_number, draw_seed, switched_off, warn
 from .._inputs.containers import take_columns, take_rows
 from .._inputs.groups import group_numbers
-from .._inputs.labels import positions, shown
+from .._inputs.labels import positions
+from .._inputs.names import shown
 from .._inputs.types import Estimator, Features, Labels, Seed, State
 from .._rules.decisions import Opinion
 from .._rules.evidence import Evidence
-from .reading import opinion_of
+from .._table.batch import BATCH_CHECK
+from .reading import admit, opinion_of
 
 # A number of folds, a splitter or an iterable of splits.
 Splitter: TypeAlias = Any
@@ -56,6 +58,12 @@ def make_splits(
     return splits
 
 
+def calibration_split(splits: list[Split]) -> Split:
+    """Return the first split, or the last if they move forward in time."""
+    forward = all(train.max() < test.min(initial=train.max() + 1) for train, test in splits)
+    return splits[-1 if forward else 0]
+
+
 def warn_of_lacking_classes(y: np.ndarray, splits: list[Split]) -> None:
     """Warn if some fold's model is asked about a class that it has never seen."""
     classes, codes = np.unique(y, return_inverse=True)
@@ -90,6 +98,15 @@ class Task(NamedTuple):
         }
         return Task(self.estimator, self.rows(train, train), self.y[train], params)
 
+    def fit_on(self, train: np.ndarray) -> Estimator:
+        """Return a clone that is trained on some of the rows, and can read them all."""
+        estimator, X, y, params = self.part(train)
+        model = clone(estimator)
+        model.fit(X, y, **params)
+        if not is_pairwise(estimator):
+            admit(model, self.X)
+        return model
+
 
 def is_pairwise(estimator: Estimator) -> bool:
     """Tell whether the columns of X stand for the rows that are given to ``fit``."""
@@ -104,6 +121,7 @@ def _length(value: object) -> int | None:
 
 
 @blaming("A fold of cv")
+@switched_off(BATCH_CHECK)
 def fold_evidence(
     task: Task,
     fold: int,
@@ -118,19 +136,20 @@ def fold_evidence(
     and it refuses splits that do not cover every row once.
     """
     train, test = split
-    estimator, X, y, params = task.part(train)
-    if (y == y[0]).all() and not isinstance(estimator, FrozenEstimator):
+    y = task.y[train]
+    if (y == y[0]).all() and not isinstance(task.estimator, FrozenEstimator):
         # All of a rare class is held out, and most classifiers refuse a single class.
-        model = DummyClassifier().fit(X, y)
+        model = DummyClassifier().fit(task.rows(train, train), y)
     else:
-        model = clone(estimator).fit(X, y, **params)
+        model = task.fit_on(train)
 
-    def judged(X: Features, rows: np.ndarray, held_out: bool) -> Evidence:
+    def judged(rows: np.ndarray, held_out: bool) -> Evidence:
+        X = task.rows(rows, train)
         opinion = _in_all_classes(opinion_of(model, X), np.asarray(model.classes_), classes)
         return judge(opinion, rows).scored_by(fold, held_out=held_out)
 
-    new = judged(task.rows(test, train), test, True)
-    return Evidence.joined([new, judged(X, train, False)]) if training_rows_too else new
+    new = judged(test, True)
+    return Evidence.joined([new, judged(train, False)]) if training_rows_too else new
 
 
 def _in_all_classes(opinion: Opinion, known: np.ndarray, classes: np.ndarray) -> Opinion:

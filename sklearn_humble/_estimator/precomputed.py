@@ -1,13 +1,15 @@
 """A stand-in for a model that ran elsewhere: X holds its probabilities."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
 
-from .._inputs.containers import table_shape, take_columns
+from .._inputs.containers import columns_in, table_shape, take_columns
 from .._inputs.groups import Source, read_column
-from .._inputs.labels import check_labels, is_text, shown
+from .._inputs.labels import check_labels, is_text
+from .._inputs.names import Names, shown
 from .._inputs.types import Features, Labels
 from .reading import check_probabilities
 
@@ -42,11 +44,13 @@ class Precomputed:
                 f"{_NAME} must have a column of probabilities for each class, got shape "
                 f"{shape}. For a single score, use choose_threshold."
             )
-        columns = list(getattr(X, "columns", ()))
+        columns = columns_in(X)
         names = [columns[i] for i in kept] if columns else []
         labels = None if y is None else np.unique(y)
         all_seen = labels is not None and len(labels) == len(kept)
-        named = bool(names) and not (_are_positions(columns) and all_seen)
+        named = bool(names) and not (
+            _are_positions(columns) and (all_seen or not _are_positions(names))
+        )
         classes = _named(names, labels) if named else _unnamed(len(kept), labels)
         order = np.argsort(classes)
         names = [str(name) for name in (names if named else classes.tolist())]
@@ -60,13 +64,20 @@ class Precomputed:
         return check_probabilities(values, _NAME)
 
     def _find(self, X: Features) -> list[int]:
-        columns = list(getattr(X, "columns", ()))
-        index = {str(name): i for i, name in enumerate(columns)}
-        lacking = [name for name in self.names if name not in index]
-        if not lacking and (self.named or not _are_positions(columns)):
-            return [index[name] for name in self.names]
-        if self.named and not _are_positions(columns):
-            raise ValueError(f"{_NAME} lacks the columns {shown(lacking)}.")
+        columns = columns_in(X)
+        places = Names(list(map(str, columns))).places(self.names)
+        if not _are_positions(columns):
+            found = places < len(columns)
+            if found.all():
+                return places.tolist()
+            # Names that say nothing of the classes leave the columns in their places.
+            if self.named or (places != self.positions)[found].any():
+                lacking = list(compress(self.names, ~found))
+                raise ValueError(
+                    f"{_NAME} lacks the columns {shown(lacking)}, and has {shown(columns)}."
+                )
+        elif self.named and (places < len(columns)).all():
+            return places.tolist()
         if (shape := table_shape(X))[1:] != (self.n_features_in_,):
             raise ValueError(
                 f"{_NAME} must have {self.n_features_in_} columns as in fit, got shape "
@@ -104,6 +115,13 @@ def _named(names: list, labels: np.ndarray | None) -> np.ndarray:
         # The names in a polars frame, or from a file, are strings whatever the labels.
         spelt = {str(label): label for label in labels.tolist()}
         names = [spelt.get(name, _as_integer(name)) for name in names]
+    elif labels is not None:
+        spelling = Names(labels.tolist()).spelling
+        names = (
+            names
+            if len(set(map(spelling, names))) < len(names)
+            else list(map(spelling, names))
+        )
     foreign = labels is not None and set(labels.tolist()).isdisjoint(names)
     mixed = len({isinstance(name, str) for name in names}) > 1
     if foreign or mixed or len(set(names)) < len(names):

@@ -5,7 +5,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._inputs.checks import as_floats
-from .._inputs.containers import column_names
+from .._inputs.containers import column_names, take_columns
 from .._inputs.labels import positions
 from .._inputs.types import Estimator, Features, Numbers
 from .._rules.decisions import Decisions, Opinion
@@ -48,6 +48,13 @@ def decisions_of(model: Estimator, X: Features) -> Decisions:
     if isinstance(final, BaseAbstainer):
         return final._explain(transform(transformers, X))
     return Decisions.of(opinion_of(model, X), predicted_codes(model, X))
+
+
+def admit(model: Estimator, X: Features) -> None:
+    """Tell a model that was just fitted on some rows of X what the others look like."""
+    transformers, final = unwrap(model)
+    if isinstance(final, BaseAbstainer) and not isinstance(model, FrozenEstimator):
+        final._admit(transform(transformers, X))
 
 
 def predicted_labels(model: Estimator, X: Features) -> np.ndarray:
@@ -116,7 +123,8 @@ def check_column_order(estimator: Estimator, X: Features, fitted: list[str] | No
     names = column_names(X)
     if fitted is None or names is None or names == fitted:
         return
-    moved = X[fitted if set(fitted) <= set(names) else names[::-1]]
+    order = fitted if set(fitted) <= set(names) else names[::-1]
+    moved = take_columns(X, [names.index(name) for name in order])
     if not np.allclose(probabilities(estimator, X), probabilities(estimator, moved)):
         pairs = zip([*fitted, None], [*names, None], strict=False)
         i, (expected, got) = next((i, p) for i, p in enumerate(pairs) if p[0] != p[1])

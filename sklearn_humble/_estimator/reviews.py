@@ -11,16 +11,19 @@ from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_consistent_length
 
-from .._inputs.checks import is_missing, warn
+from .._inputs.checks import warn
 from .._inputs.containers import take_rows
 from .._inputs.groups import group_labels
-from .._inputs.labels import as_column, check_labels, check_same_type, shown
+from .._inputs.labels import as_column, check_labels, check_same_type, encode, positions
+from .._inputs.names import is_missing, shown
 from .._inputs.types import Estimator, Features, Labels
 from .._rules.decisions import Opinion
 from .._rules.evidence import Evidence
 from .fit_params import group_params, weight_params
-from .reading import probabilities, transform
+from .reading import admit, probabilities, transform
 from .wrapper import innermost
+
+_FEWEST_REVIEWS = 30
 
 
 class Reviews(NamedTuple):
@@ -50,12 +53,15 @@ class Reviews(NamedTuple):
             raise ValueError("reviewer_answers is missing for every row that has weight.")
         given = check_labels(answers[reviewed], "reviewer_answers")
         check_same_type(given, y, "reviewer_answers", "y")
-        if len(unknown := np.setdiff1d(given, y)):
+        classes = np.unique(y)
+        codes = encode(given, classes)
+        if len(unknown := np.unique(given[codes == len(classes)])):
             warn(
                 f"reviewer_answers has {shown(unknown)}, which are not in y and count "
                 "as wrong. Mark a row that no one reviewed with None or NaN."
             )
-        right[reviewed] = given == y[reviewed]
+        right[reviewed] = codes == positions(y[reviewed], classes)
+        _warn_of_thin_reviews(right[reviewed], len(y))
         return cls(reviewed, right, weight, groups)
 
     def learn(
@@ -76,7 +82,24 @@ class Reviews(NamedTuple):
             groups = None  # No group could be held out.
         with config_context(enable_metadata_routing=False):
             params = weight_params(model, weight) | group_params(model, groups)
-            return clone(model).fit(take_rows(features, rows), right, **params)
+            fitted = clone(model).fit(take_rows(features, rows), right, **params)
+        admit(fitted, features)
+        return fitted
+
+
+def _warn_of_thin_reviews(right: np.ndarray, n_rows: int) -> None:
+    if len(right) < _FEWEST_REVIEWS:
+        warn(
+            f"Only {len(right)} of the {n_rows:,} rows were reviewed, too few to tell "
+            f"where reviewers do better. Give at least {_FEWEST_REVIEWS} reviews, and best "
+            "some hundreds, or use ThresholdAbstainer."
+        )
+    elif right.all():
+        warn(
+            f"All {len(right):,} of reviewer_answers equal y, so reviewers seem never to "
+            "err and get nearly every row. If the labels were copied from the reviews, "
+            "take y from an independent source, or use ThresholdAbstainer."
+        )
 
 
 def chance_of_right(model: Estimator, features: Features) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Saved state: plain values, stamped with their format."""
 
 from .._formats import FORMAT_VERSION, UPGRADES
-from .._inputs.labels import from_pairs, to_pairs
+from .._inputs.plain import from_plain, to_plain
 from .._inputs.types import State
 
 
@@ -11,7 +11,7 @@ class Versioned:
     pickle, joblib and skops all go through these two methods.
     """
 
-    _dicts_by_label: tuple[str, ...] = ()  # Attributes that are saved as pairs.
+    _by_label: tuple[str, ...] = ()  # Attributes that hold the user's labels.
 
     def __getstate__(self) -> State:
         return {**self._to_plain(vars(self).copy()), "_format_version": FORMAT_VERSION}
@@ -30,8 +30,8 @@ class Versioned:
 
     def _to_plain(self, state: State) -> State:
         """Replace objects of our private types, which a saved model must not name."""
-        return state | {n: to_pairs(state[n]) for n in self._dicts_by_label if n in state}
+        return state | {n: to_plain(state[n]) for n in self._by_label if n in state}
 
     def _from_plain(self, state: State) -> State:
         """Undo `_to_plain`."""
-        return state | {n: from_pairs(state[n]) for n in self._dicts_by_label if n in state}
+        return state | {n: from_plain(state[n]) for n in self._by_label if n in state}

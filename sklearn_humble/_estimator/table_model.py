@@ -8,10 +8,11 @@ from sklearn.utils import Tags
 
 from .._inputs.groups import group_numbers
 from .._inputs.labels import check_labels, choose_marker, encode
+from .._inputs.names import warn_of_lookalikes
 from .._inputs.types import Features, Label, Labels, Matrix, Seed, State, Weights
 from .._inputs.weights import training_weights, warn_if_few_rows_outweigh
 from .._network.predictor import Predictor
-from .._table.table import Table, fit_table, read_table
+from .._table.table import Table, admit_blanks, fit_table, read_table
 from .._table.training_set import TrainingSet, warn_of_classes_in_one_group
 from .base import BaseAbstainer
 
@@ -23,6 +24,7 @@ class TableModel(BaseAbstainer):
     categorical_features: Any
     class_weight: Any
     random_state: Seed
+    _by_label = ("class_weight",)
     _table: Table
     _predictor: Predictor
 
@@ -59,7 +61,11 @@ class TableModel(BaseAbstainer):
         rest = weight, numbers, np.flatnonzero(rows)
         return TrainingSet(self._table, matrix, codes, len(self.classes_), *rest)
 
+    def _admit(self, X: Features) -> None:
+        self._table = admit_blanks(X, self._table)
+
     def _set_classes(self, classes: np.ndarray) -> None:
+        warn_of_lookalikes(classes.tolist(), "y")
         self.classes_ = classes
         self.abstain_label_ = choose_marker(self.abstain_label, classes)
 

@@ -12,9 +12,10 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.checks import as_floats, check_weights, warn
-from .._inputs.containers import column_names, count_rows
+from .._inputs.containers import column_names, count_rows, refuse_lazy
 from .._inputs.groups import Source
 from .._inputs.labels import check_labels, check_same_type, choose_marker
+from .._inputs.names import warn_of_lookalikes
 from .._inputs.types import Estimator, Features, Label, Labels, State, Weights
 from .._rules.decisions import Opinion
 from .base import BaseAbstainer
@@ -26,7 +27,15 @@ from .fit_params import (
     weight_params,
 )
 from .precomputed import Precomputed, is_precomputed
-from .reading import check_column_order, opinion_of, probabilities, trained_order, unwrap
+from .reading import (
+    admit,
+    check_column_order,
+    opinion_of,
+    probabilities,
+    trained_order,
+    unwrap,
+)
+from .table_model import TableModel
 
 
 class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
@@ -74,6 +83,9 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
     def _decide(self, X: Features) -> np.ndarray:
         return self._explain(X).codes
 
+    def _admit(self, X: Features) -> None:
+        admit(self.estimator_, X)
+
     def _opinion(self, X: Features) -> Opinion:
         X = self._check_predict_input(X)
         return opinion_of(self.estimator_, X)
@@ -113,6 +125,7 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
                 f"{type(self).__name__} needs {other}an estimator with predict_proba, got "
                 f"{self.estimator!r}.{advice}"
             )
+        refuse_lazy(X)
         X, y = indexable(X, check_labels(y) if needs_labels or y is not None else None)
         if y is None and not count_rows(X):
             raise ValueError("X is empty.")
@@ -151,6 +164,10 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
         self.classes_ = np.asarray(self.estimator_.classes_)
         if y is not None:
             check_same_type(y, self.classes_, "y", "the estimator's classes")
+        if not isinstance(
+            innermost(self.estimator_)[1], BaseAbstainer
+        ):  # Ours has said so.
+            warn_of_lookalikes(self.classes_.tolist(), "y")
         self.abstain_label_ = choose_marker(self.abstain_label, self.classes_)
         self._column_order = trained_order(self.estimator_, X)
         if hasattr(self.estimator_, "n_features_in_"):
@@ -180,3 +197,15 @@ def innermost(model: Estimator) -> tuple[list[Estimator], Estimator]:
         return transformers, final
     more, final = innermost(final.estimator_)
     return transformers + more, final
+
+
+def table_parameters(model: Estimator) -> State:
+    """Return how a model of ours inside `model` is told to read the X that `model` gets."""
+    transformers, final = unwrap(model)
+    if transformers:
+        return {}
+    if isinstance(final, BaseWrapper):
+        return table_parameters(final.estimator)
+    if not isinstance(final, TableModel):
+        return {}
+    return {name: getattr(final, name) for name in ("categorical_features",)}

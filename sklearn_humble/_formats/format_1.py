@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._guard.space import plain_space
-from .._inputs.labels import to_pairs
+from .._inputs.plain import to_plain
 from .._inputs.types import State
 from .._network.layers import count_weights, layer_views
 from .._table.category_inputs import no_indicators
@@ -24,7 +24,7 @@ def upgrade(state: State, classes: set[str]) -> State:
     if "ThresholdAbstainer" in classes:
         return _threshold(state)
     if "CostAbstainer" in classes:
-        state["abstain_cost"] = to_pairs(state["abstain_cost"])
+        state["abstain_cost"] = to_plain(state["abstain_cost"])
     if "NoveltyAbstainer" in classes:
         state["categorical_features"], names = "from_dtype", state.pop("_columns", None)
         if reference := state.pop("_reference", None):

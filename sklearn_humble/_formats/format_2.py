@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from .._inputs.plain import to_plain
 from .._inputs.types import State
+from .._table.categories import loose_levels
 
 
 def upgrade(state: State, classes: set[str]) -> State:
@@ -11,6 +13,10 @@ def upgrade(state: State, classes: set[str]) -> State:
         state["_table"] = _table(state["_table"])
     if "_predictor" in state:
         state["_predictor"] = _predictor(state["_predictor"])
+    if "class_weight" in state:
+        state["class_weight"] = to_plain(state["class_weight"])
+    if "_thresholds" in state:
+        state["_chosen"] = state["threshold_"]
     if "_blend" in state:
         weights, gate = (state["_blend"][key] for key in ("weights", "gate"))
         bias = np.zeros(len(state["classes_"]))
@@ -21,11 +27,20 @@ def upgrade(state: State, classes: set[str]) -> State:
 
 
 def _table(old: State) -> State:
-    return {"tick_centers": None} | old
+    columns = [
+        c | {"respelt": loose_levels(c["levels"])} if "levels" in c else c
+        for c in old["columns"]
+    ]
+    return {"tick_centers": None} | old | {"columns": columns, "unread": None}
 
 
 def _predictor(old: State) -> State:
     """A calibration was the slope, the offset and the log of one over the temperature."""
     if (numbers := old["calibration"]) is not None:
         numbers = np.r_[numbers[:2], np.zeros(old["sizes"][-1] - 1), np.exp(numbers[2])]
-    return old | {"calibration": numbers}
+    inputs, marks = old["inputs"], old["inputs"]["indicators"]
+    # A rare, new or missing category had the mark of the uncommon ones, and no other.
+    inputs = inputs | {
+        "indicators": marks | {"stand_ins": (marks["codes"] == -1) - marks["shares"]}
+    }
+    return old | {"calibration": numbers, "inputs": inputs}

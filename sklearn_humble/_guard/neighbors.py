@@ -7,8 +7,9 @@ from typing import TypedDict
 import numpy as np
 from scipy import sparse
 
+from .._inputs.matrices import cells_and_columns, side_by_side, with_cells
 from .._inputs.types import Matrix
-from .._table.scaling import cells_and_columns, side_by_side, with_cells
+from .._table.table import Table
 from .space import Points, Space, fit_space, place, source_columns
 
 # More reference rows would slow every prediction and swell every saved model.
@@ -117,21 +118,27 @@ class Neighbors:
 
 
 def fit_reference(
-    X: Matrix, categories: list[int], dates: list[int], rate: float
+    X: Matrix, table: Table, rate: float, groups: np.ndarray | None
 ) -> tuple[Reference, np.ndarray]:
-    """Keep shuffled, encoded rows; return distinct ones' distances, were they new."""
-    X, copies = _distinct(X)
-    space, wide, narrow = fit_space(X, copies, categories, dates, rate)
+    """Keep shuffled, encoded rows; return distinct ones' distances, were they new.
+
+    A row's neighbours are then sought outside its own group.
+    """
+    X, firsts, copies = _distinct(X)
+    space, wide, narrow = fit_space(X, copies, table, rate)
     # With a few copies a row is as familiar as can be, so more would add nothing.
     copies = np.minimum(copies, _N_NEIGHBORS)
     kept, n_others = np.arange(len(copies)).repeat(copies), copies.sum() - copies.max()
+    if groups is not None:
+        n_others = copies.sum() - int(np.bincount(groups[firsts], copies).max())
     k = int(np.clip(n_others, 1, _N_NEIGHBORS))
     distances = np.zeros(1)
     if n_others:
         points = place(X, space | {"scale": wide})
         stretch = np.ones(points.values.shape[1])
         np.divide(wide, narrow, out=stretch[: len(wide)], where=narrow < wide)
-        distances = _left_out_distances(points, stretch.clip(max=1e6), copies, k)
+        groups = firsts if groups is None else groups[firsts]
+        distances = _left_out_distances(points, stretch.clip(max=1e6), copies, groups, k)
     values, codes, _, _ = place(X, space).take(kept)
     return _reference(space, values, np.asfortranarray(codes), k), distances
 
@@ -144,8 +151,8 @@ def _reference(space: Space, values: Matrix, codes: np.ndarray, k: int) -> Refer
     return {"space": space, "values": values, "codes": codes, "n_neighbors": k}
 
 
-def _distinct(X: Matrix) -> tuple[Matrix, np.ndarray]:
-    """Return the distinct rows as floats, in their order, and how often each occurs."""
+def _distinct(X: Matrix) -> tuple[Matrix, np.ndarray, np.ndarray]:
+    """Return the distinct rows as floats, where each first occurs, and how often."""
     if sparse.issparse(X):
         X = sparse.csr_array(X, dtype=np.float64, copy=True)
         X.eliminate_zeros()
@@ -158,13 +165,13 @@ def _distinct(X: Matrix) -> tuple[Matrix, np.ndarray]:
     seen: dict[bytes, int] = {}
     firsts = [seen.setdefault(key, row) for row, key in enumerate(keys)]
     rows, copies = np.unique(firsts, return_counts=True)
-    return X[rows], copies
+    return X[rows], rows, copies
 
 
 def _left_out_distances(
-    points: Points, stretch: np.ndarray, copies: np.ndarray, k: int
+    points: Points, stretch: np.ndarray, copies: np.ndarray, groups: np.ndarray, k: int
 ) -> np.ndarray:
-    """Return each row's distance, with all its copies out of the reference and the scales.
+    """Return each row's distance, with its whole group out of the reference and the scales.
 
     A row at 1 or beyond in a column had widened that column's scale, by `stretch`. Over
     thousands of columns that would make training rows look nearer than new ones.
@@ -178,15 +185,14 @@ def _left_out_distances(
     left = side_by_side(-weighted, extra / 2)
     right = _transposed(side_by_side(others.values, others.values**2))
     half_norms, codes = _norms(others.values) / 2, np.asfortranarray(others.codes)
-    own_copies = np.cumsum(copies)[:, None] - 1 - np.arange(_N_NEIGHBORS) % copies[:, None]
-    best = []
+    best, groups_of_others = [], groups.repeat(copies)
     n_scored = max(_FEWEST_SCORED_ROWS, _SCORED_CELLS * len(copies) // (values.size + 1))
     for start in range(0, min(len(copies), n_scored), _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)
         halves = _dense(left[rows] @ right)
         halves += half_norms
         _add_mismatches(halves, points.codes[rows], codes)
-        np.put_along_axis(halves, own_copies[rows], np.inf, axis=1)
+        halves[groups[rows, None] == groups_of_others] = np.inf
         best.append(own[rows] + 2 * _pop_smallest(halves, k)[0])
     return _mean_distance(np.vstack(best))
 

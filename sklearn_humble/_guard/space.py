@@ -10,17 +10,10 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from scipy import sparse
 
+from .._inputs.matrices import cells_and_columns, side_by_side, with_cells
 from .._inputs.types import Matrix
-from .._table.scaling import (
-    LARGEST,
-    Runs,
-    cells_and_columns,
-    centered,
-    distance_runs,
-    runs_of,
-    side_by_side,
-    with_cells,
-)
+from .._table.scaling import LARGEST, Runs, centered, distance_runs, runs_of
+from .._table.table import Table, date_columns, n_levels
 from .spread import counter_spans, sentinel_runs, spreads
 
 # Values this close, relative to their size, differ only by a trip through float32.
@@ -89,13 +82,13 @@ def plain_space(center: np.ndarray, scale: np.ndarray, has_missing: np.ndarray) 
 
 @np.errstate(over="ignore")
 def fit_space(
-    X: Matrix, copies: np.ndarray, categories: list[int], dates: list[int], rate: float
+    X: Matrix, copies: np.ndarray, table: Table, rate: float
 ) -> tuple[Space, np.ndarray, np.ndarray]:
     """Learn from distinct float rows, each with so many copies, at a false alarm rate.
 
     Also return the `wide` and `narrow` scales of :func:`.spread.spreads`.
     """
-    n_rows, runs = X.shape[0], runs_of(X)
+    n_rows, runs, categories = X.shape[0], runs_of(X), list(n_levels(table))
     runs = runs.where(~np.isin(runs.columns, categories))
     is_sentinel = sentinel_runs(runs, n_rows)
     sentinels, runs = runs.where(is_sentinel), runs.where(~is_sentinel)
@@ -104,7 +97,7 @@ def fit_space(
     space = plain_space(center, np.ones(len(center)), (n_known > 0) & (n_known < n_rows))
     space["sentinels"] = _by_column(sentinels) - center
     if not sparse.issparse(X):
-        _mark_rising_columns(space, runs, dates)
+        _mark_rising_columns(space, runs, table)
 
     distances = distance_runs(_centered(X, space))
     scales = np.array(spreads(distances, n_rows))
@@ -184,10 +177,10 @@ def _scale(cells: np.ndarray, columns: np.ndarray | slice, space: Space) -> None
         cells[jumped] = np.maximum(abs(cells[jumped]), space["jump"])
 
 
-def _mark_rising_columns(space: Space, runs: Runs, dates: list[int]) -> None:
+def _mark_rising_columns(space: Space, runs: Runs, table: Table) -> None:
     """Find the columns that go on rising after training. A lone number is no row number."""
     leeway = _COUNTER_LEEWAY * counter_spans(runs) * (runs.n_columns > 1)
-    leeway[dates] = _DATE_LEEWAY
+    leeway[date_columns(table)] = _DATE_LEEWAY
     rising = np.flatnonzero(leeway)
     space["rising"], space["leeway"] = rising, leeway[rising]
     space["latest"] = (runs.quantiles(1) - space["center"])[rising]

@@ -4,8 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .checks import is_missing
-from .labels import as_column, check_labels, check_same_type, is_auto, usual_marker
+from .labels import (
+    as_column,
+    check_labels,
+    check_same_type,
+    is_auto,
+    spelt_as,
+    usual_marker,
+)
+from .names import is_missing, is_null
 from .types import Label, Labels
 
 
@@ -21,7 +28,7 @@ class Batch(NamedTuple):
 def read_batch(y_pred: Labels, y_true: Labels, marker: Label, earlier: np.ndarray) -> Batch:
     """Check a batch. `earlier` is the last batch's `example`, which may be empty."""
     y_pred = as_column(y_pred, "y_pred")
-    if y_pred.dtype == object and (missing := is_missing(y_pred)).any():
+    if y_pred.dtype == object and (missing := is_null(y_pred)).any():
         raise ValueError(f"y_pred has a missing label: {y_pred[missing][0]!r}.")
     if is_auto(marker):
         y_pred = check_labels(y_pred, "y_pred")
@@ -44,6 +51,7 @@ def read_batch(y_pred: Labels, y_true: Labels, marker: Label, earlier: np.ndarra
     audited, wrong = answered & known, np.zeros_like(known)
     if audited.any():
         check_same_type(labels, example, "y_true", "y_pred")
+        labels = spelt_as(labels, y_pred[answered], "y_true")
         wrong[audited] = labels[answered[known]] != y_pred[audited]
     return Batch(answered, audited, wrong, example)
 
@@ -74,7 +82,7 @@ def _known_labels(y_true: Labels, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
             "y_true has the string 'nan', which is what NumPy makes of NaN among strings. "
             "Pass a list or an array of dtype object, with None for a missing label."
         )
-    known = ~is_missing(y_true) if y_true.dtype == object else y_true == y_true
+    known = ~is_missing(y_true)
     return known, check_labels(y_true[known], "y_true") if known.any() else np.empty(0)
 
 

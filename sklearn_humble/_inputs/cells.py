@@ -1,4 +1,4 @@
-"""What one cell of a table holds, whichever library or text it came in."""
+"""What one cell holds, whichever library or text it came in."""
 
 import math
 import re
@@ -47,13 +47,17 @@ def times_in_seconds(times: np.ndarray) -> tuple[str, np.ndarray]:
 
 
 def spellings(cell: object) -> list[str]:
-    """Return the names that a category may go by, its own first; none if it is missing.
+    """Return the names that a category may go by, its own first; "" if it is missing.
 
     A reader of CSV files turns "07" into 7 or 7.0 in a batch that has no other text.
     """
     kind, value = parse(cell)
-    if kind in (MISSING, TEXT):
-        return [text_of(cell)] if kind == TEXT else []
+    if kind == MISSING:
+        # "Nan" may be a name, though NaN is also spelt so.
+        word = text_of(cell) if isinstance(cell, str | bytes) else ""
+        return [word] if word.strip() else [""]
+    if kind == TEXT:
+        return [text_of(cell)]
     if isinstance(cell, Integral) and kind == NUMBER:
         return [str(int(cell))]  # Exact, where a float would round a long code.
     # Seven digits are those on which float32 and float64 agree.
@@ -65,6 +69,8 @@ def spellings(cell: object) -> list[str]:
 
 def text_of(cell: object) -> str:
     """Return a cell as a plain string."""
+    if isinstance(cell, str):
+        return str.__str__(cell)  # A member of an enum would give its class's name.
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 
@@ -88,6 +94,8 @@ def _parse_text(text: str) -> tuple[str, float]:
 def _parse_time(cell: object) -> tuple[str, float]:
     if cell != cell:  # pandas' NaT passes for a datetime.
         return MISSING, math.nan
+    if hasattr(cell, "to_timestamp"):  # A period counts as its start.
+        cell = cell.to_timestamp()
     if isinstance(cell, datetime):
         zone = None if cell.tzinfo is None else timezone.utc
         since = cell - datetime(1970, 1, 1, tzinfo=zone)

@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
@@ -16,6 +17,7 @@ from .types import Seed
 
 # A warning belongs to the first line outside of these, however deep the wrappers go.
 _LIBRARIES = ("sklearn_humble", "sklearn", "joblib", "contextlib")
+FEWEST_IN_A_BATCH = 10  # Fewer rows say nothing of a batch as a whole.
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -91,13 +93,6 @@ def as_floats(values: Any, name: str) -> np.ndarray:
     return floats
 
 
-def is_missing(values: np.ndarray) -> np.ndarray:
-    """Mark None, NaN and ``pd.NA`` in an object array."""
-    pandas_na = getattr(sys.modules.get("pandas"), "NA", None)
-    marks = [v is None or v is pandas_na or v != v for v in values.flat]
-    return np.array(marks, dtype=bool).reshape(values.shape)
-
-
 def import_extra(module: str, *, extra: str, feature: str) -> ModuleType:
     """Import a module, or say which extra `feature` needs."""
     try:
@@ -112,3 +107,13 @@ def import_extra(module: str, *, extra: str, feature: str) -> ModuleType:
 def draw_seed(random_state: Seed) -> int:
     """Return a seed for NumPy's generators."""
     return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+@contextmanager
+def switched_off(check: ContextVar[bool]) -> Iterator[None]:
+    """Leave out a check, in this thread, for rows that the user did not send."""
+    token = check.set(False)
+    try:
+        yield
+    finally:
+        check.reset(token)

@@ -1,12 +1,13 @@
 """Measure and slice X as the user holds it, without reading its cells."""
 
+from numbers import Integral, Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .types import Features
+from .types import Features, Labels
 
 
 def count_rows(X: Features) -> int:
@@ -21,26 +22,59 @@ def table_shape(X: Features) -> tuple[int, ...]:
     return len(X), *np.shape(np.asarray(X[:1], dtype=object))[1:]
 
 
+def columns_in(X: Features) -> list[Any]:
+    """Return the names of a frame's columns, of whatever type; none for an array."""
+    return list(getattr(X, "column_names" if _is_arrow(X) else "columns", ()))
+
+
 def column_names(X: Features) -> list[str] | None:
     """Return the names of a frame's columns, if they are all strings."""
-    names = list(getattr(X, "columns", ()))
+    names = columns_in(X)
     if names and all(isinstance(name, str) for name in names):
         return list(map(str, names))
     return None
 
 
+def cells_in(values: Labels) -> np.ndarray:
+    """Return one column as Python's objects. NumPy would round or merge some of them."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
+        values = values.astype(f"{values.dtype.kind}8[us]")  # Nanoseconds would be ints.
+    if hasattr(values, "to_pylist"):
+        values = values.to_pylist()
+    return np.fromiter(values.tolist() if hasattr(values, "tolist") else values, object)
+
+
 def as_frame(X: Features) -> nw.DataFrame | None:
     """Return a frame of any library as one of narwhals, and None for anything else."""
+    refuse_lazy(X)
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def refuse_lazy(X: Features) -> None:
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise ValueError("X is a LazyFrame. Collect it first, with X.collect().")
 
 
 def as_array(X: Features) -> np.ndarray:
     """Return anything but a frame as a dense array, with no number turned into text."""
     if sparse.issparse(X):
         return X.toarray()
-    array = np.asarray(X)
-    return np.array(X, dtype=object) if array.dtype.kind in "US" else array
+    if not isinstance(X, list | tuple):
+        array = np.asarray(X)
+        return array.astype(object) if array.dtype.kind in "US" else array
+    # NumPy would give every cell the room of the longest text, and round long codes.
+    cells = np.array(X, dtype=object)
+    types = set(map(type, cells.flat))
+    if cells.size and all(issubclass(kind, Real | np.bool_) for kind in types):
+        array = np.asarray(X)
+        is_rounded = array.dtype.kind == "f" and (abs(array) >= 2**53).any()
+        return (
+            cells if is_rounded and any(issubclass(t, Integral) for t in types) else array
+        )
+    if cells.ndim == 1 and types & {list, tuple}:
+        raise ValueError("The rows of X must all have the same number of cells.")
+    return cells
 
 
 def take_rows(data: Features, rows: np.ndarray) -> Features:
@@ -49,6 +83,8 @@ def take_rows(data: Features, rows: np.ndarray) -> Features:
         return data.iloc[rows]
     if isinstance(data, list | tuple | range):
         return [data[i] for i in rows]
+    if _is_arrow(data):
+        return data.take(rows)
     return data.tocsr()[rows] if sparse.issparse(data) else data[rows]
 
 
@@ -79,3 +115,18 @@ def _ticks(column: Any, center: float) -> Any:
     options = [column.dt.timestamp(unit) for unit in ("ms", "us", "ns")]
     sizes = np.log1p([abs(option.mean() or 0) for option in options])
     return options[abs(sizes - np.log1p(abs(center))).argmin()]
+
+
+def _is_arrow(data: object) -> bool:
+    return type(data).__module__.startswith("pyarrow")
+
+
+def exact_values(series: Any) -> np.ndarray:
+    """Return a narwhals series as an array, in which a null has changed no other cell."""
+    dtype = series.dtype
+    if dtype in (nw.Categorical, nw.Enum) and not series.implementation.is_polars():
+        return cells_in(series.to_native())
+    values = series.to_numpy()
+    if values.dtype.kind == "f" and dtype.is_integer() and (abs(values) >= 2**53).any():
+        return cells_in(series.to_list())
+    return values

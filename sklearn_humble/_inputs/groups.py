@@ -8,9 +8,9 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from .checks import is_missing, warn
-from .containers import count_rows, table_shape
-from .labels import shown
+from .checks import FEWEST_IN_A_BATCH, warn
+from .containers import cells_in, columns_in, count_rows, table_shape, take_columns
+from .names import Names, is_missing, shown, warn_of_lookalikes
 from .types import Features, Labels
 
 # A column's name or position, or a function from X to one label for each row.
@@ -19,15 +19,15 @@ By: TypeAlias = str | int | Callable[[Features], Labels] | None
 Source: TypeAlias = list | Callable[[Features], Labels] | None
 
 
-def locate(by: By, X: Features) -> Source:
+def locate(by: By, X: Features, what: str = "by") -> Source:
     """Note a column's name and position, so that it is found in frames and arrays."""
     if by is None or callable(by):
         return by
-    names, shape = list(getattr(X, "columns", ())), table_shape(X)
+    names, shape = columns_in(X), table_shape(X)
     if isinstance(by, str):
         if names.count(by) != 1:
             found = f"the columns {shown(names)}" if names else "no column names"
-            raise ValueError(f"by={by!r} must name one column of X, which has {found}.")
+            raise ValueError(f"{what}={by!r} must name one column of X, which has {found}.")
         return [by, names.index(by)]
     if isinstance(by, bool) or not isinstance(by, Integral):
         raise ValueError(
@@ -35,7 +35,7 @@ def locate(by: By, X: Features) -> Source:
             f"to group labels, got a {type(by).__name__}."
         )
     if len(shape) != 2 or not -shape[1] <= by < shape[1]:
-        raise ValueError(f"by={by} is not a column of X, which has shape {shape}.")
+        raise ValueError(f"{what}={by} is not a column of X, which has shape {shape}.")
     named = names and isinstance(names[by], str) and names.count(names[by]) == 1
     return [str(names[by]) if named else None, int(by) % shape[1]]
 
@@ -48,12 +48,10 @@ def read_groups(source: Source, X: Features) -> list[Hashable]:
 
 def read_column(X: Features, name: str | None, position: int) -> Labels:
     """Return one column: of a frame by its name if there is one, else by position."""
-    if hasattr(X, "columns"):
-        if name is not None and name not in X.columns:
-            raise ValueError(f"X lacks the column {name!r}, which by takes groups from.")
-        if name is None and hasattr(X, "iloc"):
-            return X.iloc[:, position]
-        return X[X.columns[position] if name is None else name]
+    if columns := columns_in(X):
+        if name is not None and name not in columns:
+            raise ValueError(f"X lacks the column {name!r}, which the model reads.")
+        return take_columns(X, position if name is None else columns.index(name))
     if sparse.issparse(X):
         return X.tocsr()[:, [position]].toarray()
     return X[:, position] if hasattr(X, "shape") else [row[position] for row in X]
@@ -73,9 +71,7 @@ def group_labels(values: Labels, n_rows: int, name: str = "by") -> list[Hashable
         raise ValueError(
             f"{name} must give a group for each of {n_rows} rows, got {len(values)}."
         )
-    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
-        values = values.astype(f"{values.dtype.kind}8[us]")  # Nanoseconds would be ints.
-    labels = np.fromiter(values.tolist() if hasattr(values, "tolist") else values, object)
+    labels = cells_in(values)
     try:
         set(labels)
     except TypeError as error:
@@ -91,20 +87,27 @@ def distinct_groups(labels: list[Hashable]) -> list[Hashable]:
         present.sort()
     except TypeError:  # Labels of mixed types have no order of their own.
         present.sort(key=repr)
+    warn_of_lookalikes(present, "by")
     return present + [None] * (None in labels)
 
 
 def group_codes(labels: list[Hashable], groups: list[Hashable]) -> np.ndarray:
     """Return each label's index in `groups`, or ``len(groups)`` for a new one."""
-    index = {group: g for g, group in enumerate(groups)}
-    if new := set(labels) - index.keys() - {None}:
+    codes = Names(groups).places(labels)
+    new = set(compress(labels, codes == len(groups)))
+    if None in new and len(labels) >= FEWEST_IN_A_BATCH and set(labels) == {None}:
+        warn(
+            f"The group of all {len(labels):,} rows is missing, and none was at fit. Give "
+            f"groups such as {shown(groups)}."
+        )
+    if new := new - {None}:
         text = {isinstance(group, str) for group in groups if group is not None}
         if text and text.isdisjoint(isinstance(label, str) for label in new):
             warn(
                 f"The groups {shown(list(new))} count as new, because they differ in type "
                 f"from those of fit, {shown(groups)}."
             )
-    return np.array([index.get(label, len(groups)) for label in labels], dtype=np.intp)
+    return codes
 
 
 def group_numbers(groups: Labels, rows: np.ndarray) -> np.ndarray | None:
@@ -112,13 +115,11 @@ def group_numbers(groups: Labels, rows: np.ndarray) -> np.ndarray | None:
     if groups is None:
         return None
     labels = list(compress(group_labels(groups, len(rows), "groups"), rows))
-    if None in labels:
-        row = np.flatnonzero(rows)[labels.index(None)]
-        raise ValueError(
-            f"groups has a missing value in row {row}. Give such a row a group of its own."
-        )
     numbers: dict[object, int] = {}
-    codes = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+    # Nothing is known of a row without a group, so it is a group of its own.
+    keys = (object() if label is None else label for label in labels)
+    codes = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    warn_of_lookalikes(numbers, "groups")
     if len(numbers) < 2:
         raise ValueError(
             f"groups must have at least 2 groups to hold one out, got only {labels[0]!r}."

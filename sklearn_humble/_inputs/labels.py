@@ -1,29 +1,16 @@
 """Class encoding and the abstain marker."""
 
 import math
-import reprlib
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from .checks import is_missing, warn
+from .checks import warn
+from .names import Names, is_missing, shown, warn_of_lookalikes
 from .types import Labels
-
-# A message lists this many labels, and counts the rest.
-_LABELS_SHOWN = 10
-_SHORT = reprlib.Repr()
-_SHORT.maxstring = _SHORT.maxother = 60
-
-
-def shown(labels: Labels) -> str:
-    """List labels for a message, which stays short however many and long they are."""
-    first = labels[:_LABELS_SHOWN]
-    names = list(map(_SHORT.repr, first.tolist() if hasattr(first, "tolist") else first))
-    if len(labels) > _LABELS_SHOWN:
-        names.append(f"and {len(labels) - _LABELS_SHOWN} more")
-    return f"[{', '.join(names)}]"
 
 
 def as_column(y: Any, name: str) -> np.ndarray:
@@ -46,12 +33,12 @@ def as_column(y: Any, name: str) -> np.ndarray:
 def check_labels(y: Any, name: str = "y") -> np.ndarray:
     """Return (n_rows,) labels: all strings, or all booleans, or all whole numbers."""
     y = as_column(y, name)
+    if is_text(y):
+        _refuse_missing(y, name)
     if y.dtype == object:
         types = set(map(type, y))
         if all(issubclass(kind, str) for kind in types):
             return y
-        if (missing := is_missing(y)).any():
-            raise ValueError(f"{name} has a missing label: {y[missing][0]!r}.")
         if not all(issubclass(kind, Real | np.bool_) for kind in types):
             raise ValueError(
                 f"Unknown label type: {name} must hold only strings or only numbers, "
@@ -80,6 +67,18 @@ def check_labels(y: Any, name: str = "y") -> np.ndarray:
     return y
 
 
+def _refuse_missing(y: np.ndarray, name: str) -> None:
+    try:
+        distinct = np.fromiter(dict.fromkeys(y.tolist()), object)
+    except TypeError:  # Such labels are refused for their type.
+        return
+    if (missing := is_missing(distinct)).any():
+        raise ValueError(
+            f"{name} has a missing label: {distinct[missing][0]!r}. Leave out the rows "
+            "that have no label."
+        )
+
+
 def is_text(labels: np.ndarray) -> bool:
     """Tell strings from numbers, in labels that passed `check_labels`."""
     return labels.dtype.kind in "OU"
@@ -92,9 +91,9 @@ def positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def encode(y: np.ndarray, classes: np.ndarray, *, strict: bool = False) -> np.ndarray:
-    """Return `positions` of true labels; with `strict`, refuse unknown ones."""
+    """Return the places of true labels in any spelling. `strict` refuses unknown ones."""
     check_same_type(y, classes, "y", "the classes")
-    codes = positions(y, classes)
+    codes = Names(classes.tolist()).places(y.tolist())
     if strict and (unknown := codes == len(classes)).any():
         raise ValueError(
             f"y has the labels {shown(np.unique(y[unknown]))}, which are not among "
@@ -103,14 +102,31 @@ def encode(y: np.ndarray, classes: np.ndarray, *, strict: bool = False) -> np.nd
     return codes
 
 
+def spelt_as(y: np.ndarray, answers: np.ndarray, name: str) -> np.ndarray:
+    """Return true labels in the spelling of the answers, where no classes are known."""
+    if not (is_text(y) and is_text(answers)):
+        return y
+    known, distinct = Names(list(set(answers.tolist()))), sorted(set(y.tolist()))
+    spelling = {label: known.spelling(label) for label in distinct}
+    if all(new == old for old, new in spelling.items()):
+        return y
+    if len(set(spelling.values())) < len(distinct):
+        warn_of_lookalikes(distinct, name)
+        return y
+    return np.array([spelling[label] for label in y.tolist()], dtype=object)
+
+
 def class_mask(labels: Labels, classes: np.ndarray, name: str) -> np.ndarray:
     """Mark some of the classes, given as None, one label or several."""
     if labels is None:
         labels = []
+    if isinstance(labels, Iterator):  # It would be empty from its second use on.
+        raise ValueError(f"{name} must be a list of labels, got the iterator {labels!r}.")
     named = (
         list(labels) if np.iterable(labels) and not isinstance(labels, str) else [labels]
     )
     known = classes.tolist()
+    named = list(map(Names(known).spelling, named))
     if unknown := [label for label in named if label not in known]:
         raise ValueError(
             f"{name} has {shown(unknown)}, which is not among the classes {shown(known)}."
@@ -173,17 +189,3 @@ def label_table(classes: np.ndarray, marker: Any) -> np.ndarray:
     if classes.dtype.kind in "bu":
         classes = classes.astype(np.int64)
     return np.append(classes, marker)
-
-
-def to_pairs(value: Any) -> Any:
-    """Prepare a dict by label for saving: skops mangles keys such as False and None."""
-    if not isinstance(value, dict):
-        return value
-    return {"pairs": [[label, to_pairs(entry)] for label, entry in value.items()]}
-
-
-def from_pairs(value: Any) -> Any:
-    """Undo `to_pairs`."""
-    if not isinstance(value, dict):
-        return value
-    return {label: from_pairs(entry) for label, entry in value["pairs"]}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .checks import as_floats, check_number, check_weights, warn
-from .labels import shown
+from .names import respelt, shown
 from .types import Weights
 
 # A class of fewer rows cannot be learnt well, however much they weigh.
@@ -36,6 +36,7 @@ def training_weights(
             f'class_weight must be a dict, "balanced" or None, got {class_weight!r}.'
         )
     labels = classes.tolist()
+    class_weight = respelt(class_weight, labels, "class_weight")
     for label, value in class_weight.items():
         # A fold may lack a class. As in scikit-learn, a full dict shows it is no typo.
         if label not in labels and not all(known in class_weight for known in labels):

@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._estimator.fit_params import gives_probabilities, group_params, weight_params
 from .._estimator.out_of_fold import Task, is_pairwise
 from .._estimator.reading import probabilities
-from .._inputs.checks import blaming
+from .._inputs.checks import blaming, switched_off
 from .._inputs.containers import take_rows
-from .._inputs.labels import check_labels, positions, shown
+from .._inputs.labels import check_labels, positions
+from .._inputs.names import shown
 from .._inputs.types import Estimator, Features
+from .._table.batch import BATCH_CHECK
 from .member import Lesson, Member, Query, log_probabilities
 
 
@@ -28,6 +29,7 @@ class Foreign(NamedTuple):
         # The ensemble is no router, so weights and groups reach a member unrequested.
         with (
             config_context(enable_metadata_routing=False),
+            switched_off(BATCH_CHECK),
             blaming(f"The member {self.name!r} of extra_estimators"),
         ):
             return _fit_on_folds(self.estimator, lesson)
@@ -46,8 +48,7 @@ def _fit_on_folds(
     )
     params = weight_params(estimator, weight) | group_params(estimator, lesson.groups)
     task = Task(estimator, lesson.X, y, params)
-    parts = (task.part(rows[train]) for train, _ in folds.splits)
-    models = Parallel(lesson.n_jobs)(map(delayed(_fit), parts))
+    models = Parallel(lesson.n_jobs)(delayed(task.fit_on)(rows[t]) for t, _ in folds.splits)
     _check_classes(np.asarray(models[0].classes_), lesson.classes)
     log_p = np.empty((len(folds.judged), folds.n_classes))
     for model, (_, places) in zip(models, folds.splits, strict=True):
@@ -105,10 +106,6 @@ def _check_classes(own: np.ndarray, classes: np.ndarray) -> None:
         raise ValueError(
             f"Its classes {shown(own)} must be among those of y, {shown(classes)}."
         )
-
-
-def _fit(task: Task) -> Estimator:
-    return clone(task.estimator).fit(task.X, task.y, **task.params)
 
 
 def _is_pair(pair: Any) -> bool:

@@ -1,9 +1,11 @@
 """The action of least expected cost, and the user's costs matched to the classes."""
 
+from itertools import compress
+
 import numpy as np
 
 from .._inputs.checks import as_floats
-from .._inputs.labels import shown
+from .._inputs.names import Names, shown
 from .._inputs.types import Label, Numbers
 
 # An abstention must be cheaper by this share, or it is a tie but for rounding.
@@ -64,11 +66,11 @@ def _abstain_costs(cost: Numbers, true: list[Label], classes: list[Label]) -> np
 
 def _order(labels: list[Label], wanted: list[Label], name: str) -> list[int]:
     """Return where each wanted class stands among the user's labels."""
-    index = {label: i for i, label in enumerate(labels)}
-    lacking = [label for label in wanted if label not in index]
-    if lacking or len(index) < len(labels):
+    places = Names(labels).places(wanted)
+    lacking = list(compress(wanted, places == len(labels)))
+    if lacking or len(set(labels)) < len(labels):
         fault = f"which lacks {shown(lacking)}" if lacking else "which repeats one"
         raise ValueError(
             f"The labels in {name} must be the classes, got {shown(labels)}, {fault}."
         )
-    return [index[label] for label in wanted]
+    return places.tolist()

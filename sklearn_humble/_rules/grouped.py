@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Mapping
 from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from .._inputs.checks import warn
-from .._inputs.labels import shown
+from .._inputs.names import shown
 from .evidence import Choice, Evidence
 from .target import Level, Target
 
@@ -69,6 +70,10 @@ def choose_rule(target: Target, evidence: Evidence, layout: Layout, floor: float
         table[place], on_folds[place] = chosen, chosen if other is None else other
     threshold = _as_shown(table, levels, layout)
     point = _operating_point(threshold, evidence.take(evidence.held_out), on_folds)
+    if any(isinstance(level, Mapping) for level in levels):
+        point["never_referred"] = list(
+            compress(layout.classes, (table <= floor).any(axis=0))
+        )
     if layout.groups is None:
         return Rule(table, threshold, point)
     # Nothing is known of a new group's risk, and a dict by group has no entry for it.

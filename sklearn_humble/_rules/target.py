@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._inputs.checks import check_number
+from .._inputs.checks import check_number, warn
 from .._inputs.groups import group_labels
-from .._inputs.labels import shown
+from .._inputs.names import Names, respelt, shown
 from .budget import meet_budget
 from .evidence import Choice, Evidence
 from .guarantee import meet_guarantee
@@ -80,8 +80,9 @@ class Target(NamedTuple):
         """Tell a dict by group from one by class, whose keys must all be no groups."""
         if not isinstance(self.level, Mapping):
             return False
-        keys = set(self.level)
-        by_class = keys <= set(classes) and keys.isdisjoint(groups)
+        keys = list(self.level)
+        by_class = (Names(classes).places(keys) < len(classes)).all()
+        by_class &= (Names(groups).places(keys) == len(groups)).all()
         return self.name == "coverage" or not by_class
 
     def by_class(self, level: Mapping, classes: list[Hashable], never: np.ndarray) -> list:
@@ -92,7 +93,9 @@ class Target(NamedTuple):
                 f"Got the keys {shown(list(level))}."
             )
         unused = {classes[k]: None for k in np.flatnonzero(never)}
-        levels = _in_order({**level, **unused}, classes, self.name, "classes")
+        levels = _in_order(
+            respelt(level, classes, self.name) | unused, classes, self.name, "classes"
+        )
         if nested := [level for level in levels if isinstance(level, Mapping)]:
             raise ValueError(f"{self.name} of a class must be a number, got {nested[0]}.")
         return levels
@@ -114,7 +117,7 @@ def _checked(level: Level, name: str, interval: str) -> Level:
 
 
 def _in_order(levels: Mapping, labels: list[Hashable], name: str, kind: str) -> list:
-    known, faults = set(labels), []
+    levels, known, faults = respelt(levels, labels, name), set(labels), []
     if lacking := [label for label in labels if label not in levels]:
         faults.append(f"lacks {shown(lacking)}")
     if unknown := [key for key in levels if key not in known]:
@@ -125,3 +128,15 @@ def _in_order(levels: Mapping, labels: list[Hashable], name: str, kind: str) -> 
             f"{' and '.join(faults)}."
         )
     return [levels[label] for label in labels]
+
+
+def warn_of_percentages(threshold: Level) -> None:
+    """Warn of a threshold that no confidence between 0 and 1 can reach."""
+    if isinstance(threshold, Mapping):
+        for level in threshold.values():
+            warn_of_percentages(level)
+    elif 2 < threshold < np.inf:  # Up to 2, it is a common way to say "never".
+        warn(
+            f"threshold={threshold:g} abstains on every row, since a confidence lies "
+            "between 0 and 1. For 80%, give 0.8. To abstain on purpose, give inf."
+        )

@@ -7,8 +7,10 @@ from typing import TypedDict
 
 import numpy as np
 
+from .table import Table
+
 COMMON_LEVELS = 16
-OTHER = -1  # The code of every category that is not common, and of a missing one.
+OTHER = -1  # The code of every category that is not common.
 # A level's shares are shrunk towards those of the table by this many rows' worth.
 _SMOOTHING = 10
 _MOST_SHARES = 16
@@ -20,6 +22,7 @@ class Indicators(TypedDict):
     columns: np.ndarray
     codes: np.ndarray
     shares: np.ndarray  # Of the training rows. They centre the input.
+    stand_ins: np.ndarray  # The input for a rare or new category.
 
 
 class Shares(TypedDict):
@@ -31,32 +34,43 @@ class Shares(TypedDict):
 
 def no_indicators() -> Indicators:
     """Return the indicators of a table without categories."""
-    empty = np.zeros(0, np.intp)
-    return {"columns": empty, "codes": empty, "shares": np.zeros(0, np.float32)}
+    codes, shares = np.zeros(0, np.intp), np.zeros(0, np.float32)
+    return Indicators(columns=codes, codes=codes, shares=shares, stand_ins=shares)
 
 
-def fit_indicators(X: np.ndarray, columns: list[int], known: Indicators) -> Indicators:
-    """Return the `known` indicators, and after them one for each other code in X."""
+def fit_indicators(X: np.ndarray, table: Table, known: Indicators) -> Indicators:
+    """Return the `known` indicators, and after them one for each other code in X.
+
+    A new category counts as the mean of those that are not missing. With no mark at all,
+    it would look like a missing one wherever that is the absence of the others.
+    """
     pairs = set(zip(known["columns"].tolist(), known["codes"].tolist(), strict=True))
     new = []
-    for column in columns:
+    for description in (c for c in table["columns"] if "levels" in c):
+        column = description["index"]
         codes, counts = np.unique(_common(X[:, column]), return_counts=True)
-        for code, count in zip(codes.astype(int).tolist(), counts, strict=True):
+        named = counts * (codes != description["levels"].get("")) * (codes != OTHER)
+        means = named / max(named.sum(), 1) + (codes == OTHER)
+        for code, share, mean in zip(
+            codes.astype(int).tolist(), counts / len(X), means, strict=True
+        ):
             # A column of ids has nothing but the other code, and needs no input.
             if (column, code) not in pairs and (code != OTHER or len(codes) > 1):
-                new.append((column, code, count / len(X)))
-    added = np.reshape(new, (-1, 3)).T
+                new.append((column, code, share, mean - share))
+    added = np.reshape(new, (-1, 4)).T
     return Indicators(
         columns=np.append(known["columns"], added[0].astype(np.intp)),
         codes=np.append(known["codes"], added[1].astype(np.intp)),
         shares=np.append(known["shares"], added[2].astype(np.float32)),
+        stand_ins=np.append(known["stand_ins"], added[3].astype(np.float32)),
     )
 
 
 def indicate(X: np.ndarray, indicators: Indicators) -> np.ndarray:
     """Return the (rows, indicators) inputs."""
-    marks = _common(X[:, indicators["columns"]]) == indicators["codes"]
-    return marks - indicators["shares"]
+    codes = X[:, indicators["columns"]]
+    marks = (_common(codes) == indicators["codes"]) - indicators["shares"]
+    return np.where(codes == codes, marks, indicators["stand_ins"])
 
 
 def fit_shares(

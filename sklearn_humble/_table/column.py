@@ -1,10 +1,13 @@
-"""One column as it came, and the description by which it is read from then on."""
+"""The columns of any container as they came, and the descriptions that are saved."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypedDict
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
 
 from .._inputs.cells import (
     MISSING,
@@ -14,6 +17,8 @@ from .._inputs.cells import (
     parse,
     times_in_seconds,
 )
+from .._inputs.containers import as_array, as_frame, exact_values
+from .._inputs.types import Features, Matrix
 
 # A column holds ids or free text if most of its cells, and more than this many, are unique.
 FEWEST_IDS = 20
@@ -29,6 +34,8 @@ class Description(TypedDict, total=False):
     blanks: list[str]  # Texts such as "n/a" that stand for a missing number or date.
     levels: dict[str, int]  # From each spelling of a category to its code.
     n_levels: int
+    # From `loose` spellings that `levels` lacks to a code, or to -1 for an ambiguous one.
+    respelt: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -47,16 +54,20 @@ class Column:
     @cached_property
     def distinct(self) -> tuple[list[Any], np.ndarray]:
         """The distinct cells, and each row's place among them."""
-        values, places = self.values, {}  # type: ignore[var-annotated]
+        values = self.values
         cells = list(values) if values.dtype.kind in "mM" else values.tolist()
         try:
-            rows = [places.setdefault(cell, len(places)) for cell in cells]
+            places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
         except TypeError as error:
             raise TypeError(
                 f"Column {self.name!r} holds an {error}. Each cell of the X argument must "
                 "be a string, a date, a duration or a number."
             ) from error
-        return list(places), np.array(rows, dtype=np.intp)
+        if any(getattr(cell, "tzinfo", None) for cell in places):
+            return cells, np.arange(len(cells))  # An hour that repeats equals its twin.
+        return list(places), np.fromiter(
+            map(places.__getitem__, cells), np.intp, len(cells)
+        )
 
     @cached_property
     def parsed(self) -> tuple[np.ndarray, dict[str, list[Any]]]:
@@ -101,3 +112,71 @@ class Column:
         (cells, rows), marks = self.distinct, set(texts)
         share = np.array([cell in marks for cell in cells])[rows].mean()
         return len(texts) <= _MOST_BLANKS or share <= _MOST_BLANK_SHARE
+
+
+def open_table(X: Features) -> tuple[list[str] | None, Matrix | list[Column]]:
+    """Return the column names, and X as a numeric matrix or else as columns."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return None, X
+    if (frame := as_frame(X)) is None:
+        return None, _open_array(X)
+    named = all(isinstance(name, str) for name in frame.columns)
+    names = list(map(str, frame.columns)) if named else None
+    if 0 in frame.shape:
+        return names, _open_array(np.empty(frame.shape))
+    if hasattr(getattr(X, "sparse", None), "to_coo") and all(
+        dtype.fill_value == 0 for dtype in X.dtypes
+    ):
+        return names, _open_array(X)
+    return names, [_column(series) for series in frame.iter_columns()]
+
+
+def _column(series: Any) -> Column:
+    dtype, values = series.dtype, exact_values(series)
+    if values.ndim > 1 or values.dtype.kind == "c":
+        raise ValueError(
+            f"Column {series.name!r} must hold real numbers, text, dates or durations, "
+            f"got cells such as {values[0]!r}."
+        )
+    has_zone = getattr(dtype, "time_zone", None) is not None
+    return Column(series.name, values, has_zone, dtype in (nw.Categorical, nw.Enum))
+
+
+def _open_array(X: Features) -> Matrix | list[Column]:
+    flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    if flat and not sparse.issparse(X) and isinstance(text := next(iter(X), None), str):
+        raise ValueError(
+            f"X must be a table, got one text for each row, such as {text[:40]!r}. Put the "
+            "model after the encoder of that text, such as TfidfVectorizer, in a Pipeline."
+        )
+    if isinstance(X, list | tuple):
+        X = as_array(X)
+    # Integers stay as they are: a float copy could be eight times as large.
+    X = check_array(X, "csr", dtype=None, ensure_all_finite=False, input_name="X")
+    if sparse.issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X if X.dtype.kind in "biuf" else as_columns(X)
+
+
+def as_columns(data: Matrix | list[Column]) -> list[Column]:
+    if isinstance(data, list):
+        return data
+    dense = data.toarray() if sparse.issparse(data) else data
+    return [Column(index, values) for index, values in enumerate(dense.T)]
+
+
+def take_masked(data: Matrix | list[Column], rows: np.ndarray) -> Matrix | list[Column]:
+    n_rows = len(data[0].values) if isinstance(data, list) else data.shape[0]
+    if n_rows != len(rows):
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"[{n_rows}, {len(rows)}]"
+        )
+    if rows.all():
+        return data
+    return [c.take(rows) for c in data] if isinstance(data, list) else data[rows]
+
+
+def width_of(data: Matrix | list[Column]) -> int:
+    return len(data) if isinstance(data, list) else data.shape[1]

@@ -13,6 +13,28 @@ KINDS = NUMBER, DURATION, MISSING
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")
 
 
+# Formats are not guessed. These only tell which option of the user's reader to name.
+_FORMATS = {
+    "dates": (
+        re.compile(
+            r"(?:\d{1,2}([/.-])\d{1,2}\1\d\d(?:\d\d)?|\d{4}([/.-])\d{1,2}\2\d{1,2}"
+            r"|\d{1,2}[ -][A-Za-z]{3,9}\.?[ -]\d\d(?:\d\d)?"
+            r"|[A-Za-z]{3,9}\.? \d{1,2}, \d{4})"
+            r"(?:[ T,]+\d{1,2}:\d\d.{0,16})?"
+        ),
+        "parse_dates= with date_format= in pandas.read_csv, or try_parse_dates= in polars",
+    ),
+    "numbers": (
+        re.compile(
+            r"[-+\u2212(]?(?:[$€£¥₹]|USD|EUR|GBP)?\s?-?\d+(?:[.,'\s]\d{3})*(?:[.,]\d+)?"
+            r"\s?(?:[$€£¥₹%]|USD|EUR|GBP)?\)?"
+        ),
+        "thousands= and decimal= in pandas.read_csv, or converters= for a unit",
+    ),
+}
+_FORMATS_TRIED, _FEWEST_FORMATTED = 200, 3
+
+
 def recognise(column: Column) -> Description | None:
     """Describe the column if it is of this kind."""
     if column.measure not in KINDS or _are_ids(column):
@@ -23,11 +45,7 @@ def recognise(column: Column) -> Description | None:
 def describe_measure(column: Column) -> Description:
     """Describe a column that has a `measure`, and warn of any text in it."""
     if texts := column.parsed[1].get(TEXT, []):
-        warn(
-            f"Column {column.name!r} is read as {column.measure}, and its text, such as "
-            f"{texts[0]!r}, as missing values. Clean it to say so, or name it in "
-            "categorical_features if it holds categories."
-        )
+        _warn_of_blanks(column, str(column.measure))
     return Description(kind=str(column.measure), blanks=sorted(map(text_of, texts)))
 
 
@@ -45,6 +63,43 @@ def read(column: Column, description: Description) -> np.ndarray:
                 f"as {strays[0]!r}. Give {kind}, and None for a missing value."
             )
     return floats
+
+
+def warn_of_a_format(column: Column) -> bool:
+    """Warn if most of the column's texts are numbers or dates in some format."""
+    texts = [
+        text_of(cell).strip() for cell in column.parsed[1].get(TEXT, [])[:_FORMATS_TRIED]
+    ]
+    fewest = 1 if column.measure else _FEWEST_FORMATTED
+    for kind, (pattern, option) in _FORMATS.items():
+        found = [text for text in texts if len(text) < 50 and pattern.fullmatch(text)]
+        if len(found) >= max(fewest, len(texts) / 2):
+            read_as = "missing values" if column.measure else "categories"
+            warn(
+                f"Column {column.name!r} has text such as {found[0]!r}, which looks like "
+                f"{kind} but is read as {read_as}. Parse it as you read the file, with "
+                f"{option}. If it holds categories, name it in categorical_features."
+            )
+            return True
+    return False
+
+
+def with_blanks(column: Column, description: Description) -> Description:
+    """Take the texts of rows that a fold held out for missing values too."""
+    texts = set(map(text_of, column.parsed[1].get(TEXT, [])))
+    if description["kind"] == MISSING or texts <= set(description["blanks"]):
+        return description
+    _warn_of_blanks(column, description["kind"])
+    return description | {"blanks": sorted(texts.union(description["blanks"]))}
+
+
+def _warn_of_blanks(column: Column, kind: str) -> None:
+    if not warn_of_a_format(column):
+        warn(
+            f"Column {column.name!r} is read as {kind}, and its text, such as "
+            f"{column.parsed[1][TEXT][0]!r}, as missing values. Clean it to say so, or "
+            "name it in categorical_features if it holds categories."
+        )
 
 
 def _are_ids(column: Column) -> bool:

@@ -5,15 +5,15 @@ the median that are not zero. So a rare flag or word is not blown up, wild cells
 no say, and a column that is mostly zero has centre zero and stays sparse.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 from scipy import sparse
 
+from .._inputs.matrices import chunks, count_missing, sample_rows, stored_cells
 from .._inputs.types import Matrix
 
-_SAMPLE_ROWS, _COLUMNS_AT_ONCE = 2048, 32
+_COLUMNS_AT_ONCE = 32
 # Far beyond any ordinary scaled value, and its square still fits in float32.
 LARGEST = 1e15
 
@@ -54,13 +54,6 @@ def fit_scaling(X: Matrix, quantile: float) -> Scaling:
     )
 
 
-def count_missing(X: Matrix) -> np.ndarray:
-    """Return the number of missing cells in each column."""
-    if sparse.issparse(X):
-        return np.bincount(X.indices[np.isnan(X.data)], minlength=X.shape[1])
-    return np.sum([np.isnan(X[rows]).sum(axis=0) for rows in chunks(X)], axis=0)
-
-
 def scaled(X: Matrix, scaling: Scaling, dtype: type) -> Matrix:
     """Return a scaled copy. A missing cell becomes 0; see `missing_marks`."""
     with np.errstate(over="ignore"):
@@ -82,34 +75,6 @@ def missing_marks(X: Matrix, columns: np.ndarray) -> Matrix:
     if not sparse.issparse(X):
         return np.isnan(X)
     return sparse.csr_array((np.isnan(X.data), X.indices, X.indptr), shape=X.shape)
-
-
-def side_by_side(*blocks: Matrix) -> Matrix:
-    """Join columns, sparsely if the first block is sparse."""
-    if sparse.issparse(blocks[0]):
-        parts = [sparse.csr_array(block) for block in blocks]
-        return sparse.csr_array(sparse.hstack(parts, format="csr"))
-    return np.hstack(blocks)
-
-
-def stored_cells(X: Matrix) -> np.ndarray:
-    """Return the values to write into, for a function that maps 0 to 0."""
-    return X.data if sparse.issparse(X) else X
-
-
-def sample_rows(X: Matrix) -> Matrix:
-    """Return enough rows for quantiles, the same ones on every call."""
-    if X.shape[0] <= _SAMPLE_ROWS:
-        return X
-    return X[np.sort(np.random.RandomState(0).permutation(X.shape[0])[:_SAMPLE_ROWS])]
-
-
-def chunks(X: Matrix, cells: int = 2**16) -> Iterator[slice]:
-    """Yield slices of rows with about this many cells; by default they fit the cache."""
-    if sparse.issparse(X):  # Each step on sparse rows also takes time by the column.
-        cells = max(cells, X.shape[1])
-    step = max(1, X.shape[0] * cells // max(1, X.size))
-    return (slice(start, start + step) for start in range(0, X.shape[0], step))
 
 
 def centered(X: Matrix, center: np.ndarray) -> Matrix:
@@ -181,15 +146,3 @@ def distance_runs(Z: Matrix) -> Runs:
     """Return the runs of the distances that are not zero, in centred rows."""
     runs = runs_of(abs(Z))
     return runs.where(runs.values > 0)
-
-
-def with_cells(X: Matrix, cells: np.ndarray) -> Matrix:
-    """Return a matrix like X that holds other values in its stored cells."""
-    if sparse.issparse(X):
-        return sparse.csr_array((cells, X.indices, X.indptr), shape=X.shape)
-    return cells
-
-
-def cells_and_columns(X: Matrix) -> tuple[np.ndarray, np.ndarray | slice]:
-    """Return the stored cells, and the index that lines up a value per column with them."""
-    return (X.data, X.indices) if sparse.issparse(X) else (X, slice(None))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._inputs.checks import warn
-from .._inputs.labels import shown
+from .._inputs.names import shown
 from .._inputs.types import Matrix
 from .table import Table
 

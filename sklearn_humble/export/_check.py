@@ -8,9 +8,8 @@ import numpy as np
 import onnx
 from scipy import sparse
 
-from .._inputs.checks import is_missing
 from .._inputs.containers import as_array, as_frame, count_rows, take_rows
-from .._inputs.labels import shown
+from .._inputs.names import is_null, shown
 from .._inputs.types import Estimator, Features
 from ._feed import columns_of, holds_text, names_of, unseen_value
 from ._graph import open_session
@@ -121,4 +120,4 @@ def _altered(rows: Features, value: str, indices: list[int]) -> Features:
 
 
 def _has_holes(column: np.ndarray) -> bool:
-    return bool((is_missing(column) if column.dtype == object else column != column).any())
+    return bool((is_null(column) if column.dtype == object else column != column).any())

@@ -7,8 +7,7 @@ from scipy import sparse
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from .._inputs.cells import TEXT, parse
-from .._inputs.checks import is_missing
-from .._inputs.labels import shown
+from .._inputs.names import is_null, shown
 from .._inputs.types import Estimator
 from ._feed import EXACT_INTEGERS, unseen_value
 from ._graph import Tensor, side_by_side
@@ -46,16 +45,16 @@ def needs_text(keys: list) -> bool:
 
 def category_codes(rows: Rows, index: int, categories: list, owner: str) -> Tensor:
     """Return a column's (rows, 1) places in `categories`, or their count if it is new."""
-    is_null = is_missing(np.fromiter(categories, object))
-    present = [c for c, null in zip(categories, is_null, strict=True) if not null]
+    is_hole = is_null(np.fromiter(categories, object))
+    present = [c for c, null in zip(categories, is_hole, strict=True) if not null]
     if any(isinstance(category, str) for category in present) or needs_text(present):
         rows.prefer(index, text=True)
     column = rows.column(index)
     is_text = column.dtype is object
     keys = [str(category) if is_text else parse(category)[1] for category in categories]
     # A text such as "n/a" among numbers arrives as a missing value.
-    is_null |= np.array([key == "" or key != key for key in keys], dtype=bool)
-    kept, blank = np.flatnonzero(~is_null), np.flatnonzero(is_null).tolist()
+    is_hole |= np.array([key == "" or key != key for key in keys], dtype=bool)
+    kept, blank = np.flatnonzero(~is_hole), np.flatnonzero(is_hole).tolist()
     if len({keys[k] for k in kept}) < len(kept) or len(blank) > 1:
         raise ValueError(
             f"{owner} cannot be exported: some of {shown(categories)} look the same in a "

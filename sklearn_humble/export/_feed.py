@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._inputs.cells import text_of
-from .._inputs.checks import is_missing
-from .._inputs.containers import as_array, as_frame
+from .._inputs.containers import as_array, as_frame, cells_in, exact_values
+from .._inputs.names import is_null
 from .._inputs.types import Features
 from .._table.column import Column
 
@@ -32,7 +32,7 @@ def holds_text(values: np.ndarray) -> bool:
     """Tell whether a column is fed as strings, unless a model knows better."""
     if values.dtype.kind not in "OUST":
         return False
-    cells = values[~is_missing(values)]
+    cells = values[~is_null(values)]
     return not len(cells) or any(isinstance(cell, str | bytes) for cell in cells)
 
 
@@ -42,7 +42,7 @@ def as_numbers(values: np.ndarray) -> np.ndarray:
 
 def as_text(values: np.ndarray) -> np.ndarray:
     cells = values.astype(object)
-    return np.where(is_missing(cells), "", np.array(list(map(text_of, cells)), object))
+    return np.where(is_null(cells), "", np.array(list(map(text_of, cells)), object))
 
 
 def as_block(columns: list[np.ndarray], is_text: list[bool]) -> np.ndarray:
@@ -61,7 +61,6 @@ def unseen_value(values: np.ndarray) -> str | float:
 
 
 def _values(series: Any) -> np.ndarray:
-    values = series.to_numpy()
-    if series.dtype.is_integer() and values.dtype.kind == "f":  # It has holes.
-        return np.array(series.to_list(), dtype=object)
-    return values
+    values = exact_values(series)
+    has_holes = series.dtype.is_integer() and values.dtype.kind == "f"
+    return cells_in(series.to_list()) if has_holes else values  # 7 is not spelt "7.0".

@@ -29,7 +29,8 @@ def indicate(X: Tensor, indicators: Indicators) -> Tensor:
     codes = X.take(indicators["columns"])
     common = codes.replace(~(codes < COMMON_LEVELS), OTHER)
     marks = common.equals(indicators["codes"].astype(float))
-    return (marks.astype(indicators["shares"].dtype) - indicators["shares"]).astype(float)
+    centred = marks.astype(indicators["shares"].dtype) - indicators["shares"]
+    return centred.replace(codes.isnan(), indicators["stand_ins"]).astype(float)
 
 
 def shares(X: Tensor, inputs: Inputs) -> list[Tensor]:

@@ -48,7 +48,7 @@ def by_threshold(model: ThresholdAbstainer, opinion: Opinion, rows: Rows) -> Ten
     cell = opinion.proba.argmax()
     if model._groups is not None:
         cell = cell + _group_codes(model, rows) * opinion.n_classes
-    thresholds = _with_slack(model._thresholds, name, opinion).ravel()
+    thresholds = _with_slack(model._threshold_table(), name, opinion).ravel()
     return answer_or_abstain(opinion, confidence < cell.look_up(thresholds))
 
 

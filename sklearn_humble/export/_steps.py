@@ -13,8 +13,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from .._inputs.checks import is_missing
 from .._inputs.containers import as_frame, take_columns
+from .._inputs.names import is_null
 from .._inputs.types import Estimator, Features
 from ._encoders import ENCODERS, encoded
 from ._feed import as_block, columns_of
@@ -114,10 +114,10 @@ def _imputed(step: SimpleImputer, rows: Rows) -> list[Slot]:
 
 def _holes(step: SimpleImputer, column: Tensor, sample: np.ndarray, rows: Rows) -> Tensor:
     marker = step.missing_values
-    is_null = is_missing(np.array([marker], object))[0]
+    is_hole = is_null(np.array([marker], object))[0]
     if column.dtype is not object:
-        return column.isnan() if is_null else column.equals(marker)
-    if not is_null:
+        return column.isnan() if is_hole else column.equals(marker)
+    if not is_hole:
         return column.position_in([str(marker)]).equals(0)
     # An imputer of NaN leaves None as it is, which is what polars has for missing text.
     has_none = as_frame(rows.sample) is not None and not hasattr(rows.sample, "iloc")

@@ -61,5 +61,6 @@ def _codes(rows: Rows, index: int, description: Description, sample: np.ndarray)
         # A number that is spelt "07" is found through its other name, "7".
         numbers = {name: parse(name)[1] for name in levels}
         codes = {n: levels[k] for k, n in numbers.items() if n == n and k in spellings(n)}
-    place = place_among(column, list(codes))
-    return place.look_up(np.array([*codes.values(), np.nan]))
+    found = place_among(column, list(codes)).look_up(np.array([*codes.values(), np.nan]))
+    is_text = column.dtype is object
+    return found if is_text else found.replace(column.isnan(), levels.get("", np.nan))

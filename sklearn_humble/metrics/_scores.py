@@ -6,15 +6,17 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import check_consistent_length
 
-from .._inputs.checks import check_number, check_weights, is_missing, warn
+from .._inputs.checks import check_number, check_weights, warn
 from .._inputs.labels import (
     as_column,
     check_labels,
     check_same_type,
     is_auto,
     is_text,
+    spelt_as,
     usual_marker,
 )
+from .._inputs.names import is_null
 
 
 class Outcomes(NamedTuple):
@@ -45,13 +47,14 @@ def outcomes(y_true: Any, y_pred: Any, marker: Any, sample_weight: Any) -> Outco
             f"The abstain marker {marker!r} occurs in y_true. Pass the marker that the "
             "model uses as abstain_label=model.abstain_label_."
         )
-    if y_pred.dtype == object and (missing := is_missing(y_pred)).any():
+    if y_pred.dtype == object and (missing := is_null(y_pred)).any():
         raise ValueError(f"y_pred has a missing label: {y_pred[missing][0]!r}.")
     answered = ~_equals(y_pred, marker)
     answers, right = y_true[:0], answered.copy()
     if answered.any():
         answers = check_labels(y_pred[answered], "y_pred")
         check_same_type(y_true, answers, "y_true", "y_pred")
+        y_true = spelt_as(y_true, answers, "y_true")
         right[answered] = y_true[answered] == answers
     if answered.all() and y_pred.dtype != object:
         # No array of numbers holds a string, nor the reverse: the marker is a mistake.

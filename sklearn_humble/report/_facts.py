@@ -17,7 +17,7 @@ from .._inputs.groups import (
     locate,
     read_groups,
 )
-from .._inputs.labels import check_labels, check_same_type, positions
+from .._inputs.labels import check_labels, check_same_type, encode, positions
 from .._inputs.types import Estimator, Features, Labels
 from .._rules.decisions import Decisions, Reason
 from ..metrics import risk_coverage_curve
@@ -62,8 +62,12 @@ def gather(model: Estimator, X: Features, y: Labels, by: By | Labels) -> Facts:
     known = np.asarray(final.classes_)
     check_same_type(y, known, "y", "the model's classes")
     # Labels that the model never learnt come last, where no answer can match them.
-    classes = [*known.tolist(), *np.unique(y[positions(y, known) == len(known)]).tolist()]
-    truth = positions(y, np.array(classes, dtype=object))
+    classes = [
+        *known.tolist(),
+        *np.unique(y[(truth := encode(y, known)) == len(known)]).tolist(),
+    ]
+    new = truth == len(known)
+    truth[new] = positions(y[new], np.array(classes, dtype=object))
     answered, guess = decisions.reason == Reason.ANSWERED, _guesses(decisions)
     wrong = answered & (guess != truth)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-LABELS = [[0, 1, 2], [-2, -1, 5], [1.0, 4.0, 9.0], [False, True], ["abstain", "", "$é"]]
+LABELS = [[0, 1, 2], [-2, -1, 5], [1.0, 4.0, 9.0], [False, True], ["abstain", "<b>", "$é"]]
 CONTAINERS = [np.array, np.ndarray.tolist, pd.DataFrame, pl.DataFrame, sparse.csr_array]
 
 

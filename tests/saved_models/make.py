@@ -39,10 +39,10 @@ def loans(n_rows, seed):
     return X, np.where(score > 0, "good", "bad")
 
 
-@patch.object(_ensemble, "Settings", partial(_ensemble.Settings, hidden=(4,)))
+@patch.object(_ensemble, "HumbleMLPClassifier", partial(humble.HumbleMLPClassifier, (4,)))
 @patch.object(boosting, "_ROUNDS", (10,))
 def small_ensemble(X, y, with_trees):
-    with patch.object(_ensemble, "can_boost", return_value=with_trees):
+    with patch.object(boosting, "_is_affordable", return_value=with_trees):
         model = humble.HumbleEnsembleClassifier(random_state=0).fit(X, y)
     assert (model.weights_["boosting"] > 0) == with_trees
     return model

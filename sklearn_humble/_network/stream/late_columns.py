@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from ..._inputs.matrices import count_missing
 from ..._inputs.types import Matrix
-from ..._table.category_inputs import fit_indicators
-from ..._table.scaling import Scaling, centered, count_missing, runs_of
+from ..._table.category_inputs import OTHER, fit_indicators
+from ..._table.scaling import Scaling, centered, runs_of
+from ..._table.table import Table
 from ..layers import initial_weights, layer_views
 from ..predictor import Predictor
 from ..training.adam import fresh_moments
@@ -72,14 +74,16 @@ def with_woken_columns(
 
 
 def with_new_categories(
-    X: Matrix, columns: list[int], predictor: Predictor, state: TrainingState
+    X: Matrix, table: Table, predictor: Predictor, state: TrainingState
 ) -> tuple[Predictor, TrainingState]:
     """Give each new common category an input, whose weights start at zero."""
     known = predictor.inputs["indicators"]
-    indicators, n_known = fit_indicators(X, columns, known), len(known["codes"])
+    indicators, n_known = fit_indicators(X, table, known), len(known["codes"])
     if not (n_new := len(indicators["codes"]) - n_known):
         return predictor, state
-    indicators["shares"][n_known:] = 0  # The rows without that category stay as they are.
+    # The rows without that category stay as they are.
+    indicators["shares"][n_known:] = 0
+    indicators["stand_ins"][n_known:] = indicators["codes"][n_known:] == OTHER
     n_inputs, width, *rest = predictor.sizes
     places = np.full(n_new * width, n_known * width)
     predictor = replace(

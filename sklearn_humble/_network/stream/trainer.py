@@ -7,16 +7,14 @@ import numpy as np
 
 from ..._folds import row_hashes
 from ..._table.features import numeric_features
-from ..._table.table import n_levels
 from ..._table.training_set import TrainingSet
 from ..inputs import prepare_numbers
 from ..predictor import Predictor
 from ..training.loop import Trainer
 from ..training.rows import Batches
 from ..training.schedule import Cosine, decay_over
-from ..training.start import rows_to_train
+from ..training.start import check_size, rows_to_train, untrained
 from ..training.state import Settings, TrainingState
-from ..training.untrained import check_size, untrained
 from .folds import later_folds
 from .late_columns import first_counts, rescaled, with_new_categories, with_woken_columns
 
@@ -68,8 +66,7 @@ def resume(
     scaling, counts = rescaled(numbers, predictor.inputs["scaling"], before)
     predictor = replace(predictor, inputs=predictor.inputs | {"scaling": scaling})
     predictor, state = with_woken_columns(before, counts, predictor, state)
-    categories = list(n_levels(data.table))
-    predictor, state = with_new_categories(data.X, categories, predictor, state)
+    predictor, state = with_new_categories(data.X, data.table, predictor, state)
     if state.folds_from_scaled:
         hashes = row_hashes(prepare_numbers(numbers, scaling), state.seed, np.float32)
     else:

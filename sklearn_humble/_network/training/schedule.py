@@ -63,7 +63,7 @@ class BestEpoch(Cosine):
 
     def __init__(self, settings: Settings, n_rows: int, noisy: bool) -> None:
         self._settings, self._noisy = settings, noisy
-        self._pace = _THOROUGH if noisy or settings.thorough else _BRISK
+        self._pace = _THOROUGH if noisy or settings.is_member else _BRISK
         self.n_epochs = settings.n_epochs or 2 * _planned_epochs(n_rows)
         by_pace = n_rows // self._pace.steps_per_epoch
         auto = max(min(by_pace, 256), min(n_rows // 200, 512), 32)

@@ -1,19 +1,38 @@
-"""From the table's matrix to a trainer."""
+"""From the table's matrix to untrained networks, and to their trainer."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from ..._calibration import uncalibrated
 from ..._folds import REMEMBERED_ROWS, Deck, copy_numbers, deal, row_hashes, row_keys
+from ..._inputs.matrices import sample_rows
+from ..._table.category_inputs import (
+    COMMON_LEVELS,
+    Shares,
+    fit_indicators,
+    fit_shares,
+    no_indicators,
+)
+from ..._table.features import numeric_columns, numeric_features
+from ..._table.scaling import fit_scaling, scaled
+from ..._table.table import n_levels
 from ..._table.training_set import TrainingSet
-from ..embedding import MAX_FEATURES
+from ..embedding import MAX_FEATURES, fit_embedding
+from ..inputs import Inputs, prepare_numbers
+from ..layers import count_weights, initial_weights, layer_views
 from ..predictor import Predictor
 from .loop import Trainer
 from .noise import auto_blend
 from .rows import Rows, input_source
+from .scales import SPEED, speeds_by_use
 from .schedule import BestEpoch, Cosine
 from .state import Seen, Settings, TrainingState
-from .untrained import check_size, untrained
+
+_MAX_WEIGHTS = 500_000_000
+# This quantile of a column's distances from its median is scaled to this spread.
+_QUANTILE, _SPREAD = 0.9, 1.6
+_ABSTAIN_BIAS = -2.0  # The abstain output starts at about a tenth.
 
 
 def start_fit(data: TrainingSet, settings: Settings, seed: int) -> Trainer:
@@ -70,3 +89,88 @@ def rows_to_train(
         data.weight / state.mean_weight,
     )
     return Rows(inputs, data.y, weight, held_out, keys, noise), state
+
+
+def untrained(
+    data: TrainingSet, folds: np.ndarray, settings: Settings, seed: int
+) -> tuple[Predictor, TrainingState]:
+    """Return the networks before their first step."""
+    inputs, sources = _fit_inputs(data, folds, settings)
+    check_size(len(sources), data.n_classes, settings)
+    sizes = [len(sources), *settings.hidden, data.n_classes + 1]
+    weights = initial_weights(sizes, settings.n_networks, np.random.default_rng(seed))
+    layers, scaling = layer_views(weights, sizes), inputs["scaling"]
+    # A column that never varied gets no gradient, so it must not start with a say.
+    numbers = (
+        len(sources)
+        - scaling["has_missing"].sum()
+        - np.arange(len(scaling["scale"]), 0, -1)
+    )
+    layers[0][:, numbers[~scaling["varies"]]] = 0
+    if not settings.calibrated:
+        return Predictor(inputs, sizes, weights, None), TrainingState(seed)
+
+    totals = np.bincount(data.y, data.weight / data.mean_weight, data.n_classes) + 1
+    layers[-1][:, -1] = [*np.log(totals / totals.sum()), _ABSTAIN_BIAS]
+    speeds = np.full(max(data.X.shape[1], sources.max(initial=0) + 1), SPEED, np.float32)
+    if len(numbers) > MAX_FEATURES:
+        sample = numeric_features(sample_rows(data.X), inputs["columns"])
+        speeds[sources[numbers]] = speeds_by_use(scaled(sample, scaling, np.float32))
+    log_scales = np.zeros((settings.n_networks, len(speeds)), np.float32)
+    predictor = Predictor(inputs, sizes, weights, uncalibrated(data.n_classes))
+    return predictor, TrainingState(seed, None, sources, speeds, log_scales)
+
+
+def check_size(n_inputs: int, n_classes: int, settings: Settings) -> None:
+    """Refuse networks that would not fit in memory, before any is made."""
+    sizes = [n_inputs, *settings.hidden, n_classes + 1]
+    if (n_weights := settings.n_networks * count_weights(sizes)) > _MAX_WEIGHTS:
+        own = f"hidden_layer_sizes={settings.hidden}, n_networks={settings.n_networks} or "
+        raise ValueError(
+            f"The model would have {n_weights:,} weights, and the limit is "
+            f"{_MAX_WEIGHTS:,} (500 million). Reduce "
+            f"{'' if settings.is_member else own}the number of features, {n_inputs:,}."
+        )
+
+
+def _fit_inputs(
+    data: TrainingSet, folds: np.ndarray, settings: Settings
+) -> tuple[Inputs, np.ndarray]:
+    """Return the inputs, and the number of each one's learnt scale.
+
+    Indicators take their column's position as that number, also those that a stream adds.
+    """
+    X, levels, n_columns = data.X, n_levels(data.table), data.X.shape[1]
+    columns = numeric_columns(data.table, n_columns)
+    numbers = numeric_features(X, columns)
+    scaling = fit_scaling(numbers, _QUANTILE)
+    scaling["scale"] /= _SPREAD
+    embedding, embedded = None, np.zeros(0, np.intp)
+    if settings.calibrated and len(scaling["varies"]) <= MAX_FEATURES:
+        sample = prepare_numbers(sample_rows(numbers), scaling)
+        embedding, embedded = fit_embedding(sample, scaling["varies"], len(data.y))
+    indicators = fit_indicators(X, data.table, no_indicators())
+    labels = data.y, data.weight / data.mean_weight, folds, settings.n_folds
+    shares: list[Shares] = [
+        {"column": column, "tables": fit_shares(X[:, column], *labels)}
+        for column, count in levels.items()
+        if count > COMMON_LEVELS
+    ]
+    own = np.arange(numbers.shape[1])
+    blocks = [
+        np.repeat(np.arange(len(shares)), [column["tables"].shape[2] for column in shares]),
+        embedded,
+        np.append(own, own[scaling["has_missing"]]),
+    ]
+    sources, used = [indicators["columns"]], n_columns if data.table["columns"] else 0
+    for block in blocks:
+        sources.append(block + used)
+        used += block.max(initial=-1) + 1
+    inputs = Inputs(
+        columns=columns,
+        scaling=scaling,
+        embedding=embedding,
+        indicators=indicators,
+        shares=shares,
+    )
+    return inputs, np.concatenate(sources)

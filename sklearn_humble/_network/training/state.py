@@ -72,7 +72,7 @@ class Settings:
     learning_rate: float
     n_epochs: int | None
     n_jobs: int | None
-    thorough: bool = False  # Smaller batches and more patience; see schedule.py.
+    is_member: bool = False  # In an ensemble, it trains more thoroughly; see schedule.py.
 
     @property
     def n_folds(self) -> int:

@@ -22,4 +22,6 @@ def interleave(tasks: list[Iterator[None]], n_jobs: int | None) -> None:
             if next(task, StopIteration) is not StopIteration:
                 queue.append(task)
 
-    Parallel(n_threads, require="sharedmem")(delayed(work)() for _ in range(n_threads))
+    Parallel(n_threads, prefer="threads", require="sharedmem")(
+        delayed(work)() for _ in range(n_threads)
+    )

@@ -1,0 +1,118 @@
+"""When two names are one, and what is missing: for categories, groups and labels alike.
+
+An exact match comes first. An unknown spelling then falls to the one known name that it
+equals apart from case, outer spaces and Unicode form.
+"""
+
+import reprlib
+import sys
+import unicodedata
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from datetime import date, timedelta
+from functools import cached_property
+
+import numpy as np
+
+from .cells import DATE, DURATION, MOMENT, parse, text_of
+from .checks import warn
+from .types import Labels
+
+# A message lists this many names, and counts the rest.
+_NAMES_SHOWN = 10
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 60
+
+
+def shown(names: Labels) -> str:
+    """List names for a message, which stays short however many and long they are."""
+    first = names[:_NAMES_SHOWN]
+    parts = list(map(_SHORT.repr, first.tolist() if hasattr(first, "tolist") else first))
+    if len(names) > _NAMES_SHOWN:
+        parts.append(f"and {len(names) - _NAMES_SHOWN} more")
+    return f"[{', '.join(parts)}]"
+
+
+def is_null(values: np.ndarray) -> np.ndarray:
+    """Mark None, NaN, NaT and ``pd.NA`` in an object array."""
+    pandas_na = getattr(sys.modules.get("pandas"), "NA", None)
+    marks = [v is None or v is pandas_na or v != v for v in values.flat]
+    return np.array(marks, dtype=bool).reshape(values.shape)
+
+
+def is_missing(values: np.ndarray) -> np.ndarray:
+    """Mark the nulls and the blank texts among (n_rows,) values of any dtype."""
+    if values.dtype.kind not in "OU":
+        return values != values
+    blank = [isinstance(v, str) and not v.strip() for v in values.tolist()]
+    return is_null(values) | np.array(blank, dtype=bool)
+
+
+def loose(name: str) -> str:
+    """Return what all the spellings of a name have in common."""
+    return unicodedata.normalize(
+        "NFKC", unicodedata.normalize("NFKC", name).casefold()
+    ).strip()
+
+
+class Names:
+    """Finds the places of names among known ones."""
+
+    def __init__(self, known: Sequence[Hashable]) -> None:
+        self._known = known
+        self._exact = {name: place for place, name in enumerate(known)}
+
+    def place(self, name: Hashable) -> int:
+        """Return the name's place, or the number of known names if it is new."""
+        if (place := self._exact.get(name)) is not None:
+            return place
+        return self._by_key.get(_key(name), len(self._known))
+
+    def places(self, names: Sequence[Hashable]) -> np.ndarray:
+        """Return `place` of each name."""
+        found = {name: self.place(name) for name in set(names)}
+        return np.fromiter(map(found.__getitem__, names), np.intp, len(names))
+
+    def spelling(self, name: Hashable) -> Hashable:
+        """Return the known spelling of a name, or the name if it is new."""
+        place = self.place(name)
+        return self._known[place] if place < len(self._known) else name
+
+    @cached_property
+    def _by_key(self) -> dict[Hashable, int]:
+        places: dict[Hashable, int] = {}
+        for place, key in enumerate(map(_key, self._known)):
+            places[key] = len(self._known) if key in places else place
+        return places
+
+
+def respelt(by_name: Mapping, known: Sequence[Hashable], what: str) -> dict:
+    """Return a user's dict with its keys in their known spellings."""
+    spelling = Names(known).spelling
+    result = {spelling(name): value for name, value in by_name.items()}
+    if len(result) < len(by_name):
+        raise ValueError(f"{what} must name each label once, got {shown(list(by_name))}.")
+    return result
+
+
+def warn_of_lookalikes(names: Iterable[Hashable], where: str) -> None:
+    """Name distinct texts that may be meant as one. They stay apart."""
+    first: dict[str, str] = {}
+    for name in names:
+        if isinstance(name, str) and (twin := first.setdefault(loose(name), name)) != name:
+            warn(
+                f"{where} has {shown([twin, name])}, which differ only in case, outer "
+                "spaces or Unicode form. They are kept apart. If they mean the same, give "
+                "them one spelling, as with .str.strip().str.lower()."
+            )
+            return
+
+
+def _key(name: Hashable) -> Hashable:
+    """A time is the same in every library's type, and as ISO text."""
+    if isinstance(name, tuple):
+        return tuple(map(_key, name))
+    if isinstance(name, str | bytes | date | timedelta) or hasattr(name, "to_timestamp"):
+        kind, value = parse(name)
+        if kind in (DATE, MOMENT, DURATION):
+            return kind, value
+    return loose(text_of(name)) or None if isinstance(name, str | bytes) else name
