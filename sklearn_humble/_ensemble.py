@@ -56,6 +56,10 @@ class HumbleEnsembleClassifier(TableModel):
         Seeds the folds and the built-in members.
     verbose : bool, default=False
         Print a line for each of the network's epochs and for each other member.
+    time_column : str, int, "auto" or None, default="auto"
+        The column of dates or numbers that says when each row happened. The folds are then
+        blocks of time, and a trend is used only if it helps on later rows. ``"auto"`` takes
+        the date column that the rows are sorted by, if there is one. See :doc:`/time`.
 
     Attributes
     ----------
@@ -69,6 +73,8 @@ class HumbleEnsembleClassifier(TableModel):
         The class labels.
     abstain_label_ : str or number
         The marker in use.
+    time_column_ : str, int or None
+        The name or the position of the time column that `fit` followed.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -100,6 +106,7 @@ class HumbleEnsembleClassifier(TableModel):
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: bool = False,
+        time_column: Any = "auto",
     ) -> None:
         self.gamma = gamma
         self.extra_estimators = extra_estimators
@@ -109,6 +116,7 @@ class HumbleEnsembleClassifier(TableModel):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.time_column = time_column
 
     def fit(
         self,
@@ -183,7 +191,7 @@ class HumbleEnsembleClassifier(TableModel):
         """Train the network, and return what the members learn from."""
         network = HumbleMLPClassifier(gamma=self.gamma, n_jobs=self.n_jobs)
         settings = replace(network._settings(), is_member=True)
-        trainer = start_fit(data, settings, seed := draw_seed(self.random_state))
+        trainer = start_fit(data, settings, seed := draw_seed(self.random_state), self._say)
         while not trainer.is_over:
             line = trainer.epoch()
             self._say(epoch_line(len(trainer.losses), None, line, 0))
@@ -223,7 +231,3 @@ class HumbleEnsembleClassifier(TableModel):
     def _shares(self) -> dict[str, float]:
         weights = parts_of(self._calibration, len(self.classes_))[2]
         return dict(zip(self._members, (weights / weights.sum()).tolist(), strict=True))
-
-    def _say(self, line: str) -> None:
-        if self.verbose:
-            print(line)

@@ -4,7 +4,7 @@ A way to fold is a function from a `Deck` to each row's fold, or to None if it d
 apply. The first of `_WAYS` that applies is taken.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,10 @@ from ._inputs.types import Matrix
 
 # A model remembers the folds of so many distinct rows. More are dealt by their hashes.
 REMEMBERED_ROWS = 2048
+_CROWDED = 0.8  # A class with this share of its rows in one block is of that time alone.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # Its multiples spread evenly over 64 bits.
+# The numbers of the training rows and of the held-out rows.
+Split: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 
 class Deck(NamedTuple):
@@ -22,6 +25,7 @@ class Deck(NamedTuple):
 
     y: np.ndarray  # Class numbers.
     groups: np.ndarray | None = None  # Numbers from 0. A group's rows share a fold.
+    times: np.ndarray | None = None
     hashes: np.ndarray | None = None  # From `row_hashes`, if a stream may go on later.
 
 
@@ -29,6 +33,49 @@ def deal(deck: Deck, n_folds: int, rng: np.random.Generator) -> np.ndarray:
     """Return each row's fold."""
     tries = (way(deck, n_folds, rng) for way in _WAYS)
     return next(folds for folds in tries if folds is not None)
+
+
+def time_blocks(times: np.ndarray, n_blocks: int) -> np.ndarray:
+    """Number blocks of about equal size from the latest, 0, back. Ties share a block."""
+    _, tie, counts = np.unique(-times, return_inverse=True, return_counts=True)
+    blocks = (np.cumsum(counts) - counts / 2) * n_blocks // len(times)
+    return np.unique(blocks, return_inverse=True)[1][tie]
+
+
+def forward_splits(deck: Deck, n_blocks: int, rng: np.random.Generator) -> list[Split]:
+    """Hold out each block but the first, oldest first, and train on the rows before it.
+
+    Of the groups that have earlier rows too, only a fold is held out, and those rows go.
+    """
+    assert deck.times is not None
+    blocks, groups, splits = time_blocks(deck.times, n_blocks), deck.groups, []
+    by_group = _by_group(deck, n_blocks, rng)
+    for block in reversed(range(blocks.max())):
+        train, test = blocks > block, blocks == block
+        if groups is not None:
+            test &= ~np.isin(groups, groups[train]) | (by_group == block)
+            train &= ~np.isin(groups, groups[test])
+        if train.any() and test.any():
+            splits.append((np.flatnonzero(train), np.flatnonzero(test)))
+    return splits
+
+
+def _by_time(deck: Deck, n_folds: int, rng: np.random.Generator) -> np.ndarray | None:
+    """Blocks of consecutive rows, so that a date cannot give a held-out label away."""
+    if (times := deck.times) is None:
+        return None
+    if deck.groups is not None:  # A group stays whole, at its mean time.
+        means = np.bincount(deck.groups, times) / np.bincount(deck.groups).clip(1)
+        folds = time_blocks(means[deck.groups], n_folds)
+        return folds if folds.max() == n_folds - 1 else None
+    folds = time_blocks(times, n_folds)
+    counts = np.zeros((deck.y.max() + 1, n_folds))
+    np.add.at(counts, (deck.y, folds), 1)
+    # One fold would never see such a class, and so would deny it on every new row.
+    for k in np.flatnonzero(counts.max(axis=1) > _CROWDED * counts.sum(axis=1)):
+        rows = np.flatnonzero(deck.y == k)
+        folds[rows] = _in_turn([-times[rows]], len(rows)) * n_folds // len(rows)
+    return folds if folds.any() else None
 
 
 def _by_group(deck: Deck, n_folds: int, rng: np.random.Generator) -> np.ndarray | None:
@@ -65,7 +112,7 @@ def _by_class(deck: Deck, n_folds: int, rng: np.random.Generator) -> np.ndarray:
     return _in_turn([draws, deck.y], n_folds)
 
 
-_WAYS = _by_group, _by_hash, _by_class
+_WAYS = _by_time, _by_group, _by_hash, _by_class
 
 
 def _in_turn(sort_keys: list[np.ndarray], n_folds: int) -> np.ndarray:

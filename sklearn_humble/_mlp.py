@@ -81,6 +81,10 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
     n_jobs : int or None, default=None
         The number of threads that train the networks; -1 takes every core. It pays on
         large tables, and the model is the same for every value.
+    time_column : str, int, "auto" or None, default="auto"
+        The column of dates or numbers that says when each row happened. The folds are then
+        blocks of time, and a trend is used only if it helps on later rows. ``"auto"`` takes
+        the date column that the rows are sorted by, if there is one. See :doc:`/time`.
 
     Attributes
     ----------
@@ -100,6 +104,8 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         The loss in each epoch.
     n_iter_ : int
         The number of epochs trained.
+    time_column_ : str, int or None
+        The name or the position of the time column that `fit` followed.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -139,6 +145,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         verbose: bool = False,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
+        time_column: Any = "auto",
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.gamma = gamma
@@ -155,6 +162,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         self.abstain_label = abstain_label
         self.random_state = random_state
         self.verbose = verbose
+        self.time_column = time_column
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
 
@@ -189,7 +197,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         settings = self._settings()
         with self._all_or_nothing():
             data = self._training_set(X, y, sample_weight, groups)
-            trainer = start_fit(data, settings, draw_seed(self.random_state))
+            trainer = start_fit(data, settings, draw_seed(self.random_state), self._say)
             self._train(trainer, X=X, y=y, metadata={"sample_weight": sample_weight})
             self._warn_if_stuck(trainer)
         return self
@@ -224,6 +232,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             classes = stream_classes(self, classes)
             if not hasattr(self, "classes_"):
                 self._set_classes(classes)
+                self.time_column_ = None
             if (
                 data := read_stream_batch(self, X, y, sample_weight, COMMON_LEVELS)
             ) is None:
@@ -359,8 +368,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
     def _record(self, line: dict[str, float], n_epochs: int | None, spent: float) -> None:
         for key, value in line.items():
             self.history_.setdefault(key, []).append(value)
-        if self.verbose:
-            print(epoch_line(self.n_iter_, n_epochs, line, spent))
+        self._say(epoch_line(self.n_iter_, n_epochs, line, spent))
 
     def _warn_if_stuck(self, trainer: Trainer) -> None:
         outcomes = trainer.kept.outcomes

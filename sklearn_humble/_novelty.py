@@ -1,5 +1,6 @@
 """Abstain on rows that are unlike the training rows."""
 
+from contextvars import ContextVar
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state, get_tags
 
 from ._estimator.reading import decisions_of, predicted_codes, probabilities
-from ._estimator.wrapper import BaseWrapper
+from ._estimator.wrapper import BaseWrapper, time_column_of
 from ._folds import Deck, deal
 from ._guard.neighbors import MAX_ROWS, Neighbors, fit_reference
 from ._inputs.checks import check_number, draw_seed, warn
@@ -18,10 +19,14 @@ from ._inputs.types import Estimator, Features, Label, Labels, Matrix, Seed, Sta
 from ._rules.decisions import Decisions, Opinion
 from ._table.categories import without_rare_levels
 from ._table.table import Table, admit_blanks, fit_table, read_table
+from ._table.time_order import row_times
 
 # A category with a smaller share of the rows is rare. Otherwise a column such as the
 # customer's number would make every new customer look unfamiliar.
 _LEAST_COMMON_SHARE = 0.01
+_BLOCKS = 10  # Of rows in time order. Neighbours are sought outside a row's own.
+
+GUARD = ContextVar("guard", default=True)  # It is switched off for made-up rows.
 
 
 class NoveltyAbstainer(BaseWrapper):
@@ -146,7 +151,7 @@ class NoveltyAbstainer(BaseWrapper):
             raise ValueError("NoveltyAbstainer needs at least 2 rows, got 1 sample.")
         with self._all_or_nothing():
             fit = self._fit_neighbors if self.detector is None else self._fit_detector
-            scores, n_rows = fit(X, weight > 0, group_numbers(groups, weight > 0))
+            scores, n_rows = fit(X, weight > 0, self._related_rows(X, weight > 0, groups))
             if groups is not None:
                 fit_params["groups"] = groups
             self._fit_estimator(X, y, self._inner_params(fit_params, sample_weight))
@@ -211,6 +216,8 @@ class NoveltyAbstainer(BaseWrapper):
     def _flagged(self, X: Features) -> np.ndarray:
         """Return the numbers of the unfamiliar rows."""
         self._check_predict_input(X)
+        if not GUARD.get():
+            return np.empty(0, np.intp)
         if self.detector_ is None:
             return self._neighbors.far_rows(
                 read_table(self, X, self._table), -self.threshold_
@@ -221,13 +228,26 @@ class NoveltyAbstainer(BaseWrapper):
     def _unfamiliar(self, X: Features) -> tuple[np.ndarray, np.ndarray]:
         """Return `_flagged`, and the name of the column to blame for each, or ""."""
         self._check_predict_input(X)
-        if self.detector_ is not None:
+        if self.detector_ is not None or not GUARD.get():
             rows = self._flagged(X)
             return rows, np.full(len(rows), "", dtype=object)
         matrix, names = read_table(self, X, self._table), self._table["names"]
         rows, columns = self._neighbors.blame(matrix, -self.threshold_)
         details = ["" if j < 0 else names[j] if names else f"x{j}" for j in columns]
         return rows, np.array(details, dtype=object)
+
+    def _related_rows(
+        self, X: Features, kept: np.ndarray, groups: Labels
+    ) -> np.ndarray | None:
+        """Number the sets of rows that are nearer to each other than a new row would be."""
+        numbers, times = (
+            group_numbers(groups, kept),
+            row_times(X, time_column_of(self.estimator)),
+        )
+        if times is None:
+            return numbers
+        deck = Deck(np.zeros(kept.sum(), np.intp), numbers, times[kept])
+        return deal(deck, _BLOCKS, np.random.default_rng(0))
 
     def _fit_neighbors(
         self, X: Features, kept: np.ndarray, groups: np.ndarray | None

@@ -6,13 +6,7 @@ import numpy as np
 from sklearn.utils import check_consistent_length, indexable
 
 from ._estimator.fit_params import gives_probabilities
-from ._estimator.out_of_fold import (
-    Splitter,
-    Task,
-    fold_evidence,
-    make_splits,
-    warn_of_lacking_classes,
-)
+from ._estimator.out_of_fold import Splitter, Task, fold_evidence, warn_of_lacking_classes
 from ._estimator.reading import check_column_order, opinion_of, trained_order
 from ._estimator.reviews import LeadJudge, Reviews, as_table, chance_of_right, lead
 from ._estimator.wrapper import BaseWrapper, table_parameters
@@ -53,7 +47,8 @@ class ReviewerAbstainer(BaseWrapper):
         gain the most, and none where the model does better, even if there is room.
     cv : int, cross-validation splitter or iterable of splits, default=5
         The folds in which a budget is met; both models are fitted once more for each. A
-        number means shuffled, stratified folds that keep `groups` whole.
+        number means shuffled, stratified folds that keep `groups` whole, or blocks of time
+        if X is sorted by a date column.
     abstain_label : str or number, default="auto"
         What `predict` returns for an abstention: by default -1 for numeric labels and
         ``"abstain"`` for strings.
@@ -273,9 +268,7 @@ class ReviewerAbstainer(BaseWrapper):
             return LeadJudge(chance_of_right(model, features), self._review_cost, weight)
 
         _, X, y, _ = task
-        splits = make_splits(
-            self.cv, X, y, reviews.groups, self.random_state, stratify=True
-        )
+        splits = task.splits(self.cv, reviews.groups, self.random_state, stratify=True)
         if self._trains:
             warn_of_lacking_classes(y, splits)
         seen = judge(self.reviewer_model_)(

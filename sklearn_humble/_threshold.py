@@ -16,8 +16,8 @@ from ._estimator.out_of_fold import (
     calibration_split,
     fold_evidence,
     is_pairwise,
-    make_splits,
     warn_of_lacking_classes,
+    warn_of_time_order,
 )
 from ._estimator.reading import opinion_of
 from ._estimator.wrapper import BaseWrapper
@@ -86,7 +86,9 @@ class ThresholdAbstainer(BaseWrapper):
         (n_samples, n_classes), to one number per row, where higher is safer.
     cv : int, cross-validation splitter or iterable of splits, default=5
         A number means shuffled, stratified folds that keep `groups` whole. For a
-        guarantee they are not stratified, so that the rows stay independent.
+        guarantee they are not stratified, so that the rows stay independent. If X is sorted
+        by a date column, they are blocks of time, each held out from a model of the
+        earlier ones. See :doc:`/time`.
     n_jobs : int, default=None
         The number of folds to fit in parallel.
     abstain_label : str or number, default="auto"
@@ -212,6 +214,8 @@ class ThresholdAbstainer(BaseWrapper):
             else:
                 evidence = self._fit_on_folds(task, weight, group, groups)
             self._warn_of_an_unused_threshold()
+            if target.is_guarantee:
+                warn_of_time_order(task)
             self._set_rule(target, evidence)
         return self
 
@@ -268,6 +272,8 @@ class ThresholdAbstainer(BaseWrapper):
         )
         self.abstain_label_ = choose_marker(self.abstain_label, self.classes_)
         judge = self._judge(y, weight, self._find_groups(X))
+        if target.is_guarantee:
+            warn_of_time_order(Task(self.estimator, X, y, {}))
         self._set_rule(target, judge(super()._opinion(X), np.arange(len(weight))))
         return self
 
@@ -349,9 +355,7 @@ class ThresholdAbstainer(BaseWrapper):
     def _fit_on_first_split(
         self, task: Task, weight: np.ndarray, group: np.ndarray
     ) -> Evidence:
-        splits = make_splits(
-            self.cv, task.X, task.y, None, self.random_state, stratify=False
-        )
+        splits = task.splits(self.cv, None, self.random_state, stratify=False)
         train, test = calibration_split(splits)
         _, X, y, params = task.part(train)
         self._fit_estimator(X, y, params)
@@ -367,7 +371,7 @@ class ThresholdAbstainer(BaseWrapper):
         self, task: Task, weight: np.ndarray, group: np.ndarray, groups: Labels
     ) -> Evidence:
         _, X, y, params = task
-        splits = make_splits(self.cv, X, y, groups, self.random_state, stratify=True)
+        splits = task.splits(self.cv, groups, self.random_state, stratify=True)
         self._fit_estimator(X, y, params)
         warn_of_lacking_classes(y, splits)
         judge, budget = self._judge(y, weight, group), self.coverage is not None

@@ -1,6 +1,7 @@
 """A classifier's opinion of rows that it was not trained on."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 
-from .._folds import Deck, deal
+from .._folds import Deck, Split, deal, forward_splits
 from .._inputs.checks import blaming, check_number, draw_seed, switched_off, warn
 from .._inputs.containers import take_columns, take_rows
 from .._inputs.groups import group_numbers
@@ -21,47 +22,32 @@ from .._inputs.types import Estimator, Features, Labels, Seed, State
 from .._rules.decisions import Opinion
 from .._rules.evidence import Evidence
 from .._table.batch import BATCH_CHECK
+from .._table.time_order import row_times
 from .reading import admit, opinion_of
+from .wrapper import time_column_of
 
 # A number of folds, a splitter or an iterable of splits.
 Splitter: TypeAlias = Any
-# The numbers of the training rows and of the held-out rows.
-Split: TypeAlias = tuple[np.ndarray, np.ndarray]
 # Turns an opinion of the rows with these numbers into evidence.
 Judge: TypeAlias = Callable[[Opinion, np.ndarray], Evidence]
 
 
-def make_splits(
-    cv: Splitter,
-    X: Features,
-    y: np.ndarray,
-    groups: Labels,
-    random_state: Seed,
-    *,
-    stratify: bool,
-) -> list[Split]:
-    """Return the splits of a user's splitter, or of a number of folds."""
-    cv, rows = 5 if cv is None else cv, np.arange(len(y))
-    if isinstance(cv, Integral):
-        check_number(cv, "cv", "[2, inf)", integer=True)
-        codes = np.unique(y, return_inverse=True)[1] * stratify
-        deck = Deck(codes, group_numbers(groups, rows >= 0))
-        folds = deal(deck, int(cv), np.random.default_rng(draw_seed(random_state)))
-        splits = [(rows[folds != k], rows[folds == k]) for k in np.unique(folds)]
-    else:
-        splits = [(rows[a], rows[b]) for a, b in check_cv(cv).split(X, y, groups)]
-    if not splits or any(not len(a) or np.isin(b, a).any() for a, b in splits):
-        raise ValueError(
-            "cv must give at least one split, and hold out rows that it does not train "
-            f"on, got {cv!r} for n_samples={len(y)}."
-        )
-    return splits
-
-
 def calibration_split(splits: list[Split]) -> Split:
-    """Return the first split, or the last if they move forward in time."""
+    """Return the first split, or the last if each trains on more, as in time order."""
+    grows = all(len(b) >= len(a) + len(held) / 2 for (a, held), (b, _) in pairwise(splits))
     forward = all(train.max() < test.min(initial=train.max() + 1) for train, test in splits)
-    return splits[-1 if forward else 0]
+    return splits[-1 if grows or forward else 0]
+
+
+def warn_of_time_order(task: "Task") -> None:
+    """Say what a guarantee is worth on rows that follow time."""
+    if task.times is not None:
+        warn(
+            "These rows are in time order, so the guarantee holds only while new rows stay "
+            "like the latest ones, and they seldom do for long. See how it would have "
+            "fared with model_selection.backtest, and keep the limit in use with "
+            "review.ReviewQueue."
+        )
 
 
 def warn_of_lacking_classes(y: np.ndarray, splits: list[Split]) -> None:
@@ -72,8 +58,8 @@ def warn_of_lacking_classes(y: np.ndarray, splits: list[Split]) -> None:
         warn(
             f"The training rows of {n_folds} of {len(splits)} folds lack classes: "
             f"{shown(classes[np.unique(np.concatenate(lacking))])}. Those folds get such "
-            "rows wrong, which distorts the threshold. If the rows are sorted by class, "
-            "use shuffled or stratified folds, such as cv=5."
+            "rows wrong, which distorts the threshold. Unless these classes come late in "
+            "time, use shuffled or stratified folds, such as cv=5."
         )
 
 
@@ -98,6 +84,31 @@ class Task(NamedTuple):
         }
         return Task(self.estimator, self.rows(train, train), self.y[train], params)
 
+    @property
+    def times(self) -> np.ndarray | None:
+        """Each row's time, if the rows follow time."""
+        return row_times(self.X, time_column_of(self.estimator))
+
+    def splits(
+        self, cv: Splitter, groups: Labels, random_state: Seed, *, stratify: bool
+    ) -> list[Split]:
+        """Return the splits of a user's splitter, or of a number of folds."""
+        rows = np.arange(len(self.y))
+        if cv is None or isinstance(cv, Integral):
+            check_number(n_folds := 5 if cv is None else cv, "cv", "[2, inf)", integer=True)
+            codes = np.unique(self.y, return_inverse=True)[1] * stratify
+            deck = Deck(codes, group_numbers(groups, rows >= 0), self.times)
+            splits = _own_splits(deck, int(n_folds), draw_seed(random_state))
+        else:
+            pairs = check_cv(cv).split(self.X, self.y, groups)
+            splits = [(rows[train], rows[test]) for train, test in pairs]
+        if not splits or any(not len(a) or np.isin(b, a).any() for a, b in splits):
+            raise ValueError(
+                "cv must give at least one split, and hold out rows that it does not train "
+                f"on, got {cv!r} for n_samples={len(rows)}."
+            )
+        return splits
+
     def fit_on(self, train: np.ndarray) -> Estimator:
         """Return a clone that is trained on some of the rows, and can read them all."""
         estimator, X, y, params = self.part(train)
@@ -106,6 +117,16 @@ class Task(NamedTuple):
         if not is_pairwise(estimator):
             admit(model, self.X)
         return model
+
+
+def _own_splits(deck: Deck, n_folds: int, seed: int) -> list[Split]:
+    rng = np.random.default_rng(seed)
+    if deck.times is not None:
+        return forward_splits(deck, n_folds, rng)
+    folds = deal(deck, n_folds, rng)
+    return [
+        (np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)
+    ]
 
 
 def is_pairwise(estimator: Estimator) -> bool:

@@ -13,6 +13,7 @@ from .._inputs.types import Features, Label, Labels, Matrix, Seed, State, Weight
 from .._inputs.weights import training_weights, warn_if_few_rows_outweigh
 from .._network.predictor import Predictor
 from .._table.table import Table, admit_blanks, fit_table, read_table
+from .._table.time_order import row_times, time_position
 from .._table.training_set import TrainingSet, warn_of_classes_in_one_group
 from .base import BaseAbstainer
 
@@ -24,6 +25,8 @@ class TableModel(BaseAbstainer):
     categorical_features: Any
     class_weight: Any
     random_state: Seed
+    time_column: Any
+    verbose: bool
     _by_label = ("class_weight",)
     _table: Table
     _predictor: Predictor
@@ -58,8 +61,21 @@ class TableModel(BaseAbstainer):
         warn_if_few_rows_outweigh(codes, weight, self.classes_)
         if (numbers := group_numbers(groups, rows)) is not None:
             warn_of_classes_in_one_group(codes, numbers, self.classes_)
-        rest = weight, numbers, np.flatnonzero(rows)
+        rest = weight, numbers, self._times(X, rows), np.flatnonzero(rows)
         return TrainingSet(self._table, matrix, codes, len(self.classes_), *rest)
+
+    def _times(self, X: Features, rows: np.ndarray) -> np.ndarray | None:
+        """Find the time column, and return the times of the masked rows."""
+        position, names = time_position(X, self.time_column), self._table["names"]
+        self.time_column_ = names[position] if names and position is not None else position
+        if (times := row_times(X, self.time_column)) is None:
+            return None
+        self._say(f"The folds follow time, by the column {self.time_column_!r}.")
+        return times[rows]
+
+    def _say(self, line: str) -> None:
+        if self.verbose:
+            print(line)
 
     def _admit(self, X: Features) -> None:
         self._table = admit_blanks(X, self._table)

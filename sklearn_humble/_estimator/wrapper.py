@@ -1,6 +1,7 @@
 """What the estimators that wrap another classifier share."""
 
 from copy import copy
+from typing import Any
 
 import numpy as np
 from sklearn import get_config
@@ -204,8 +205,13 @@ def table_parameters(model: Estimator) -> State:
     transformers, final = unwrap(model)
     if transformers:
         return {}
-    if isinstance(final, BaseWrapper):
+    if isinstance(final, BaseWrapper) or (hasattr(final, "fit") and is_search(final)):
         return table_parameters(final.estimator)
     if not isinstance(final, TableModel):
         return {}
-    return {name: getattr(final, name) for name in ("categorical_features",)}
+    return {name: getattr(final, name) for name in ("categorical_features", "time_column")}
+
+
+def time_column_of(model: Estimator) -> Any:
+    """Return the `time_column` of a model of ours inside `model`, or else "auto"."""
+    return table_parameters(model).get("time_column", "auto")

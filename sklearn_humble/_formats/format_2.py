@@ -12,9 +12,11 @@ def upgrade(state: State, classes: set[str]) -> State:
     if "_table" in state:
         state["_table"] = _table(state["_table"])
     if "_predictor" in state:
+        state["time_column_"] = None
         state["_predictor"] = _predictor(state["_predictor"])
     if "class_weight" in state:
         state["class_weight"] = to_plain(state["class_weight"])
+        state["time_column"] = "auto"
     if "_thresholds" in state:
         state["_chosen"] = state["threshold_"]
     if "_blend" in state:
@@ -39,6 +41,7 @@ def _predictor(old: State) -> State:
     if (numbers := old["calibration"]) is not None:
         numbers = np.r_[numbers[:2], np.zeros(old["sizes"][-1] - 1), np.exp(numbers[2])]
     inputs, marks = old["inputs"], old["inputs"]["indicators"]
+    inputs = inputs | {"columns": inputs["columns"] | {"kept": None, "bounds": None}}
     # A rare, new or missing category had the mark of the uncommon ones, and no other.
     inputs = inputs | {
         "indicators": marks | {"stand_ins": (marks["codes"] == -1) - marks["shares"]}

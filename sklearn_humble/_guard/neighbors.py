@@ -118,14 +118,14 @@ class Neighbors:
 
 
 def fit_reference(
-    X: Matrix, table: Table, rate: float, groups: np.ndarray | None
+    X: Matrix, table: Table, time: int | None, rate: float, groups: np.ndarray | None
 ) -> tuple[Reference, np.ndarray]:
     """Keep shuffled, encoded rows; return distinct ones' distances, were they new.
 
     A row's neighbours are then sought outside its own group.
     """
     X, firsts, copies = _distinct(X)
-    space, wide, narrow = fit_space(X, copies, table, rate)
+    space, wide, narrow = fit_space(X, copies, table, time, rate)
     # With a few copies a row is as familiar as can be, so more would add nothing.
     copies = np.minimum(copies, _N_NEIGHBORS)
     kept, n_others = np.arange(len(copies)).repeat(copies), copies.sum() - copies.max()

@@ -82,7 +82,7 @@ def plain_space(center: np.ndarray, scale: np.ndarray, has_missing: np.ndarray) 
 
 @np.errstate(over="ignore")
 def fit_space(
-    X: Matrix, copies: np.ndarray, table: Table, rate: float
+    X: Matrix, copies: np.ndarray, table: Table, time: int | None, rate: float
 ) -> tuple[Space, np.ndarray, np.ndarray]:
     """Learn from distinct float rows, each with so many copies, at a false alarm rate.
 
@@ -97,7 +97,7 @@ def fit_space(
     space = plain_space(center, np.ones(len(center)), (n_known > 0) & (n_known < n_rows))
     space["sentinels"] = _by_column(sentinels) - center
     if not sparse.issparse(X):
-        _mark_rising_columns(space, runs, table)
+        _mark_rising_columns(space, runs, table, time)
 
     distances = distance_runs(_centered(X, space))
     scales = np.array(spreads(distances, n_rows))
@@ -177,13 +177,19 @@ def _scale(cells: np.ndarray, columns: np.ndarray | slice, space: Space) -> None
         cells[jumped] = np.maximum(abs(cells[jumped]), space["jump"])
 
 
-def _mark_rising_columns(space: Space, runs: Runs, table: Table) -> None:
+def _mark_rising_columns(space: Space, runs: Runs, table: Table, time: int | None) -> None:
     """Find the columns that go on rising after training. A lone number is no row number."""
     leeway = _COUNTER_LEEWAY * counter_spans(runs) * (runs.n_columns > 1)
     leeway[date_columns(table)] = _DATE_LEEWAY
+    first, last = runs.quantiles(0), runs.quantiles(1)
+    if time is not None:
+        # New rows would all lie at one edge, with fewer neighbours than the training rows.
+        # So among rows in time order, whatever rises counts as its first value.
+        leeway[time] = max(leeway[time], _COUNTER_LEEWAY * (last - first)[time])
+        leeway, last = np.where(leeway > 0, leeway + last - first, 0), first
     rising = np.flatnonzero(leeway)
     space["rising"], space["leeway"] = rising, leeway[rising]
-    space["latest"] = (runs.quantiles(1) - space["center"])[rising]
+    space["latest"] = (last - space["center"])[rising]
 
 
 def _by_column(runs: Runs) -> np.ndarray:

@@ -22,6 +22,7 @@ class TrainingSet(NamedTuple):
     n_classes: int
     weight: np.ndarray
     groups: np.ndarray | None = None
+    times: np.ndarray | None = None
     rows: np.ndarray | None = None  # Their places among all the rows that `fit` got.
 
     @property

@@ -36,12 +36,16 @@ def table_matrix(model: TableModel, rows: Rows) -> Tensor:
 def numeric_features(X: Tensor, columns: NumericColumns) -> Tensor:
     """Return the columns of numbers, and then three cycles for each column of dates."""
     numbers = X if columns["numbers"] is None else X.take(columns["numbers"])
-    if not (n_dates := len(columns["dates"])):
+    if n_dates := len(columns["dates"]):
+        shifts, periods, steps = (np.tile(c, n_dates) for c in (SHIFTS, PERIODS, STEPS))
+        seconds = X.take(np.repeat(columns["dates"], len(PERIODS))) + shifts
+        cycles = (seconds - (seconds / periods).op("Floor") * periods) / steps
+        numbers = side_by_side([numbers, cycles.op("Floor")])
+    if columns["kept"] is not None:
+        numbers = numbers.take(columns["kept"])
+    if (bounds := columns["bounds"]) is None:
         return numbers
-    shifts, periods, steps = (np.tile(c, n_dates) for c in (SHIFTS, PERIODS, STEPS))
-    seconds = X.take(np.repeat(columns["dates"], len(PERIODS))) + shifts
-    cycles = (seconds - (seconds / periods).op("Floor") * periods) / steps
-    return side_by_side([numbers, cycles.op("Floor")])
+    return numbers.clip(*bounds).replace(numbers.isnan(), np.nan)
 
 
 def _codes(rows: Rows, index: int, description: Description, sample: np.ndarray) -> Tensor:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._folds import row_hashes
-from ..._table.features import numeric_features
+from ..._table.features import numeric_columns, numeric_features
 from ..._table.training_set import TrainingSet
 from ..inputs import prepare_numbers
 from ..predictor import Predictor
@@ -54,7 +54,8 @@ def start_stream(data: TrainingSet, settings: Settings, seed: int) -> Trainer:
     """Return the trainer of new networks on the first batch of a stream."""
     check_size(data.X.shape[1], data.n_classes, settings)
     folds = later_folds(data.X, row_hashes(data.X, seed), None, settings.n_folds)[0]
-    return resume(data, settings, *untrained(data, folds, settings, seed))
+    columns = numeric_columns(data.table, data.X.shape[1])
+    return resume(data, settings, *untrained(data, columns, folds, settings, seed))
 
 
 def resume(

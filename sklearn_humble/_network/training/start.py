@@ -1,5 +1,6 @@
 """From the table's matrix to untrained networks, and to their trainer."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,10 +15,11 @@ from ..._table.category_inputs import (
     fit_shares,
     no_indicators,
 )
-from ..._table.features import numeric_columns, numeric_features
+from ..._table.features import NumericColumns, numeric_columns, numeric_features
 from ..._table.scaling import fit_scaling, scaled
 from ..._table.table import n_levels
 from ..._table.training_set import TrainingSet
+from ..._table.trend import follow_time
 from ..embedding import MAX_FEATURES, fit_embedding
 from ..inputs import Inputs, prepare_numbers
 from ..layers import count_weights, initial_weights, layer_views
@@ -35,11 +37,17 @@ _QUANTILE, _SPREAD = 0.9, 1.6
 _ABSTAIN_BIAS = -2.0  # The abstain output starts at about a tenth.
 
 
-def start_fit(data: TrainingSet, settings: Settings, seed: int) -> Trainer:
+def start_fit(
+    data: TrainingSet, settings: Settings, seed: int, say: Callable[[str], None]
+) -> Trainer:
     """Return the trainer of new networks on a whole table."""
     check_size(data.X.shape[1], data.n_classes, settings)
+    columns = numeric_columns(data.table, data.X.shape[1])
+    if data.times is not None:
+        columns, has_trend = follow_time(data, columns)
+        say(f"A trend {'helps' if has_trend else 'does not help'} on later rows.")
     folds, keys, seen = _first_folds(data, settings.n_folds, seed)
-    predictor, state = untrained(data, folds, settings, seed)
+    predictor, state = untrained(data, columns, folds, settings, seed)
     state = replace(state, seen=seen)
     rows, state = rows_to_train(data, folds, keys, predictor, state, settings)
     schedule = Cosine(settings, len(data.y))
@@ -54,7 +62,9 @@ def _first_folds(
     """Return the rows' folds and keys, and as many as a stream is to remember."""
     hashes = row_hashes(data.X, seed)
     folds = deal(
-        Deck(data.y, data.groups, hashes), n_folds, np.random.default_rng([seed, 0])
+        Deck(data.y, data.groups, data.times, hashes),
+        n_folds,
+        np.random.default_rng([seed, 0]),
     )
     distinct, first, pattern, counts = np.unique(hashes, True, True, True)
     distinct, first, counts = (
@@ -92,10 +102,14 @@ def rows_to_train(
 
 
 def untrained(
-    data: TrainingSet, folds: np.ndarray, settings: Settings, seed: int
+    data: TrainingSet,
+    columns: NumericColumns,
+    folds: np.ndarray,
+    settings: Settings,
+    seed: int,
 ) -> tuple[Predictor, TrainingState]:
     """Return the networks before their first step."""
-    inputs, sources = _fit_inputs(data, folds, settings)
+    inputs, sources = _fit_inputs(data, columns, folds, settings)
     check_size(len(sources), data.n_classes, settings)
     sizes = [len(sources), *settings.hidden, data.n_classes + 1]
     weights = initial_weights(sizes, settings.n_networks, np.random.default_rng(seed))
@@ -134,14 +148,13 @@ def check_size(n_inputs: int, n_classes: int, settings: Settings) -> None:
 
 
 def _fit_inputs(
-    data: TrainingSet, folds: np.ndarray, settings: Settings
+    data: TrainingSet, columns: NumericColumns, folds: np.ndarray, settings: Settings
 ) -> tuple[Inputs, np.ndarray]:
     """Return the inputs, and the number of each one's learnt scale.
 
     Indicators take their column's position as that number, also those that a stream adds.
     """
     X, levels, n_columns = data.X, n_levels(data.table), data.X.shape[1]
-    columns = numeric_columns(data.table, n_columns)
     numbers = numeric_features(X, columns)
     scaling = fit_scaling(numbers, _QUANTILE)
     scaling["scale"] /= _SPREAD
