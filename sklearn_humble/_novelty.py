@@ -19,7 +19,7 @@ from ._inputs.types import Estimator, Features, Label, Labels, Matrix, Seed, Sta
 from ._rules.decisions import Decisions, Opinion
 from ._table.categories import without_rare_levels
 from ._table.table import Table, admit_blanks, fit_table, read_table
-from ._table.time_order import row_times
+from ._table.time_order import row_times, time_position
 
 # A category with a smaller share of the rows is rare. Otherwise a column such as the
 # customer's number would make every new customer look unfamiliar.
@@ -256,9 +256,11 @@ class NoveltyAbstainer(BaseWrapper):
         table, matrix = fit_table(self, X, self.categorical_features, kept)
         rows = check_random_state(self.random_state).permutation(matrix.shape[0])[:MAX_ROWS]
         self._table, sample = _without_rare_levels(table, matrix[rows])
+        time = time_position(X, time_column_of(self.estimator))
         reference, distances = fit_reference(
             sample,
             self._table,
+            time,
             self.false_alarm_rate,
             None if groups is None else groups[rows],
         )

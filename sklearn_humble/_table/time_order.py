@@ -73,9 +73,7 @@ def _date_positions(X: Features) -> list[int]:
 
 
 def _is_date(cell: object) -> bool:
-    return (
-        np.ndim(cell) == 0 and not isinstance(cell, Real) and parse(cell)[0] in dates.KINDS
-    )
+    return not isinstance(cell, Real | np.ndarray) and parse(cell)[0] in dates.KINDS
 
 
 def _column_at(X: Features, position: int) -> Column:

@@ -43,7 +43,7 @@ def follow_time(data: TrainingSet, columns: NumericColumns) -> tuple[NumericColu
 
 
 def _part_of_a_year(X: np.ndarray, columns: NumericColumns, n_features: int) -> np.ndarray:
-    """Mark each time of year that never comes round. It would be a trend that jumps back."""
+    """Mark each time of year that never comes round. It is a trend that will jump back."""
     marks, seconds = np.zeros(n_features, dtype=bool), X[:, columns["dates"]]
     spans = np.fmax.reduce(seconds) - np.fmin.reduce(seconds)
     marks[n_features - 1 - len(PERIODS) * np.arange(len(spans))[::-1]] = spans < PERIODS[-1]
@@ -79,7 +79,7 @@ def _helps(
         / _loss(without, y, weight, split)
         for split in trials
     ]
-    return bool(gains) and min(np.mean(gains), np.median(gains)) > _LEAST_GAIN
+    return bool(gains and min(np.mean(gains), np.median(gains)) > _LEAST_GAIN)
 
 
 def _loss(X: np.ndarray, y: np.ndarray, weight: np.ndarray, split: Split) -> float:
