@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_consistent_length, indexable
 
 from ._estimator.fit_params import gives_probabilities
@@ -163,6 +164,13 @@ class ReviewerAbstainer(BaseWrapper):
                 check_weights(review_weight, len(y))
             given = as_floats(review_weight, "review_weight") * (
                 1 if given is None else given
+            )
+        if reviewer_answers is None and not isinstance(
+            self.reviewer_model, FrozenEstimator
+        ):
+            warn(
+                "fit got no reviewer_answers, so reviewers are taken to guess, and no row "
+                "is left to them."
             )
         reviews = Reviews.of(reviewer_answers, y, given, indexable(groups, y)[0])
         params = self._inner_params(fit_params, sample_weight, groups)

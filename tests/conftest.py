@@ -5,15 +5,21 @@ import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 from sklearn.datasets import load_iris, make_classification
+from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 from sklearn_humble import (
     CostAbstainer,
+    HumbleEnsembleClassifier,
     HumbleMLPClassifier,
     NoveltyAbstainer,
+    ReviewerAbstainer,
     ThresholdAbstainer,
+    _ensemble,
 )
+from sklearn_humble._members import boosting
 from sklearn_humble.datasets import load_noisy_digits
 
 matplotlib.use("Agg")
@@ -59,13 +65,41 @@ def small():
     return make
 
 
-@pytest.fixture(scope="session", params=["mlp", "threshold", "cost", "novelty"])
+def reviewers():
+    """Return a frozen model of reviewers who are right on seven rows in ten."""
+    return FrozenEstimator(DummyClassifier().fit([[0]] * 10, [0] * 3 + [1] * 7))
+
+
+@pytest.fixture(
+    scope="module", params=["mlp", "ensemble", "threshold", "cost", "novelty", "reviewer"]
+)
 def make_any(request, small):
-    """Make each of the four estimators in turn, the wrappers around a small MLP."""
+    """Make each estimator in turn, the wrappers around a small MLP."""
     tiny = partial(small, n_networks=2, max_iter=8, learning_rate_init=0.03)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_ensemble, "HumbleMLPClassifier", tiny)
+        patch.setattr(boosting, "_ROUNDS", (3,))
+        yield _makers(tiny)[request.param]
+
+
+def _makers(tiny):
     return {
+        "ensemble": partial(HumbleEnsembleClassifier, random_state=0),
+        "reviewer": lambda **p: ReviewerAbstainer(tiny(), reviewer_model=reviewers(), **p),
         "mlp": tiny,
         "threshold": lambda **p: ThresholdAbstainer(tiny(), cv=2, random_state=0, **p),
         "cost": lambda **p: CostAbstainer(tiny(), **p),
         "novelty": lambda **p: NoveltyAbstainer(tiny(), random_state=0, **p),
-    }[request.param]
+    }
+
+
+@pytest.fixture(params=["mlp", "ensemble"])
+def make_table_model(request, small, monkeypatch):
+    """Make the network and the ensemble in turn, both small."""
+    monkeypatch.setattr(_ensemble, "HumbleMLPClassifier", small)
+    monkeypatch.setattr(boosting, "_ROUNDS", (10,))
+    return (
+        small
+        if request.param == "mlp"
+        else partial(HumbleEnsembleClassifier, random_state=0)
+    )

@@ -41,10 +41,6 @@ class Reviews(NamedTuple):
         """Check the reviewers' answers, which are missing where no one reviewed."""
         right = np.zeros(len(y), dtype=np.intp)
         if answers is None:
-            warn(
-                "fit got no reviewer_answers, so reviewers are taken to guess, and no row "
-                "is left to them."
-            )
             return cls(np.zeros(len(y), dtype=bool), right, weight, groups)
         answers = as_column(answers, "reviewer_answers").astype(object)
         check_consistent_length(answers, y)

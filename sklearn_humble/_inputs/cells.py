@@ -56,6 +56,8 @@ def spellings(cell: object) -> list[str]:
         # "Nan" may be a name, though NaN is also spelt so.
         word = text_of(cell) if isinstance(cell, str | bytes) else ""
         return [word] if word.strip() else [""]
+    if hasattr(cell, "closed_left"):  # A missing row turns the ends of bands into floats.
+        return [text_of(cell), re.sub(r"\.0\b", "", text_of(cell))]
     if kind == TEXT:
         return [text_of(cell)]
     if isinstance(cell, Integral) and kind == NUMBER:

@@ -101,7 +101,8 @@ def test_labels_of_any_type_with_only_some_rows_reviewed(labels, container):
 
 def test_reviewers_who_never_erred():
     X, y, *_ = draw(99, 0)
-    model = linear(coverage=0.5).fit(X, y, y)
+    with pytest.warns(UserWarning, match="All 99 of reviewer_answers equal y"):
+        model = linear(coverage=0.5).fit(X, y, y)
     assert_allclose(model.predict_reviewer_accuracy(X), 0.995)
     assert_allclose(model.predict_abstention(X).mean(), 0.5, atol=0.05)
 

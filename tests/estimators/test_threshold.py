@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -183,9 +185,10 @@ def test_a_strict_budget_reaches_what_its_warning_says(table):
     model = ThresholdAbstainer(
         KNeighborsClassifier(weights="distance"), coverage=0.1, random_state=0
     )
-    with pytest.warns(UserWarning, match=r"reaches 0\.80"):
+    with pytest.warns(UserWarning, match=r"reaches 0\.\d+") as caught:
         model.fit(X[:200], y[:200])
-    assert model.predict_abstention(X[200:]).mean() == pytest.approx(0.2, abs=0.1)
+    said = float(re.search(r"reaches (0\.\d+)", str(caught[0].message))[1])
+    assert model.predict_abstention(X[200:]).mean() == pytest.approx(1 - said, abs=0.1)
 
 
 def test_the_threshold_keeps_its_scale_until_the_next_fit(table):

@@ -188,7 +188,7 @@ def test_codes_too_long_for_a_double_are_text(small):
 
 def test_a_stream_and_sparse_rows(small, table):
     X, y = table
-    model = small(gamma=0.4)
+    model = small(gamma=0.6)
     for rows in np.tile(np.arange(300).reshape(3, -1), (8, 1)):
         model.partial_fit(X[rows], y[rows], classes=[0, 1, 2])
     assert_same(model, X[:50], X)

@@ -50,6 +50,7 @@ def customers(n, seed):
 
 
 @FORMATS
+@pytest.mark.filterwarnings("ignore:Column .* is unknown or missing")
 def test_the_search_finds_what_all_the_distances_say(rng, hold):
     X, new = rng.normal(size=(2, 1500, 120))
     X[::9, 0], new[::5, :2] = np.nan, np.nan
@@ -153,6 +154,7 @@ def test_raw_frames_in_either_library():
     ("column", "value"),
     [("yearly income", 5e5), ("age", -200), ("age", np.nan), ("since", pd.Timestamp(0))],
 )
+@pytest.mark.filterwarnings("ignore:Column .* is unknown or missing")
 def test_detail_names_the_column(column, value):
     X, new = pd.DataFrame(customers(2000, 0)), pd.DataFrame(customers(200, 1))
     model = ThresholdAbstainer(NoveltyAbstainer(DummyClassifier()), threshold=0)
@@ -160,6 +162,7 @@ def test_detail_names_the_column(column, value):
     assert (detail == column).mean() > 0.95
 
 
+@pytest.mark.filterwarnings("ignore:Column .* is unknown or missing")
 def test_new_missing_and_rare_categories_are_alike(rng):
     X = pd.DataFrame({"size": rng.normal(size=1000), "kind": ["a", "b"] * 500})
     assert set(decide(fitted(X), X[:9].assign(kind="new"))["detail"]) == {"kind"}
@@ -171,6 +174,7 @@ def test_new_missing_and_rare_categories_are_alike(rng):
         assert_array_equal(model.predict(X.assign(kind=value)), expected)
 
 
+@pytest.mark.filterwarnings("ignore:Column .* is unknown or missing")
 def test_codes_can_be_named_as_categories(rng):
     X = pd.DataFrame({"size": rng.normal(size=600), "shop": rng.choice([1, 200, 400], 600)})
     new = X.assign(shop=rng.choice([1, 200, 399, 400], 600))
@@ -181,6 +185,7 @@ def test_codes_can_be_named_as_categories(rng):
 
 @pytest.mark.filterwarnings("ignore:Column 'ref' looks like ids")
 @pytest.mark.parametrize("rows_each", [1, 5])
+@pytest.mark.filterwarnings("ignore:Column .* is unknown or missing")
 def test_ids_do_no_harm_and_are_not_kept(rows_each):
     X, new = pd.DataFrame(customers(2000, 0)), pd.DataFrame(customers(1000, 1))
     model = fitted(X.assign(ref=[f"secret {k // rows_each}" for k in range(2000)]))

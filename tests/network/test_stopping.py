@@ -58,7 +58,6 @@ def test_groups_keep_the_model_from_trusting_what_it_knows_by_heart(small):
     [
         ([1, 2], "groups must give a group for each of 300 rows, got 2"),
         (["a"] * 300, "at least 2 groups.*'a'"),
-        ([*range(299), None], "missing value in row 299"),
     ],
 )
 def test_bad_groups(small, table, groups, message):

@@ -193,6 +193,7 @@ def test_many_small_groups_get_one_short_warning():
         ({"max_risk": 0.2, "delta": None}, False),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The group of all")
 def test_a_group_first_seen_at_predict(target, pooled):
     X, y, _ = two_regions(2000, 0)
     model = ThresholdAbstainer("precomputed", by="region", **target).fit(X, y)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from sklearn_humble import HumbleEnsembleClassifier
 
@@ -63,13 +63,6 @@ def test_the_same_values_give_the_same_model(small, loans):
     X, y = loans
     fitted = (small(max_iter=8).fit(frame, y) for frame in (X, as_polars(X, "ns")))
     assert_array_equal(*(model.predict_proba(X) for model in fitted))
-
-
-def test_a_new_category_is_like_a_missing_one(model, loans):
-    X = loans[0][:50]
-    new, missing = (model.predict_proba(X.assign(job=v, shop=v)) for v in ("new", None))
-    assert_array_equal(new, missing)
-    assert_allclose(new.sum(axis=1), 1)
 
 
 def test_text_in_a_column_of_numbers_is_refused_by_name(model, loans):

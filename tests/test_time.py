@@ -1,0 +1,132 @@
+"""Rows in time order: the folds, the trend, the wrappers and the guard."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+
+from sklearn_humble import NoveltyAbstainer, ThresholdAbstainer
+from sklearn_humble._estimator.out_of_fold import Task, calibration_split
+from sklearn_humble._folds import Deck, deal
+from sklearn_humble._table.time_order import time_position
+
+
+def monthly(seed, n_rows=1500):
+    """A base rate that is drawn afresh each month gives the label away to a date."""
+    rng, when = (
+        np.random.default_rng(seed),
+        pd.date_range("2023-01-01", "2023-12-31", n_rows),
+    )
+    x = rng.normal(size=n_rows)
+    y = x + rng.normal(0, 1.5, 13)[when.month] + rng.logistic(size=n_rows) > 0
+    return pd.DataFrame({"x": x, "when": when}), y
+
+
+def growing(n_rows=1500):
+    rng, X = np.random.default_rng(0), monthly(0, n_rows)[0]
+    return X, X["x"] + np.linspace(-3, 3, n_rows) + rng.logistic(size=n_rows) > 0
+
+
+X, y = monthly(0)
+SHUFFLED = np.random.default_rng(0).permutation(len(y))
+
+
+@pytest.mark.parametrize(
+    ("table", "found"),
+    [
+        (X, 1),
+        (X[::-1], 1),
+        (X.assign(when=X["when"].dt.floor("7D")), 1),
+        (X.assign(when=X["when"].mask(X["x"] > 1)), 1),
+        (pl.DataFrame({"when": X["when"].dt.date.tolist()}), 0),
+        (X.astype({"when": str}).to_numpy().tolist(), 1),
+        (X.assign(born=X["when"].to_numpy()[SHUFFLED])[["born", "when"]], 1),
+        (X.iloc[SHUFFLED], None),
+        (X.assign(when=X["when"][0]), None),
+        (X.assign(when=range(len(X))), None),
+    ],
+)
+def test_which_column_is_found(table, found):
+    assert time_position(table) == found
+
+
+@pytest.mark.parametrize("time_column", ["nowhere", 7, 1.5, "word"])
+def test_a_bad_time_column_is_named(small, time_column):
+    with pytest.raises(ValueError, match=f"time_column.*{time_column}"):
+        small(time_column=time_column).fit(X.assign(word="a"), y)
+
+
+def test_shuffled_rows_are_treated_as_without_time(small):
+    rows, labels = X.iloc[SHUFFLED], y[SHUFFLED]
+    auto, none = (
+        small(max_iter=4, gamma=0, time_column=c).fit(rows, labels) for c in ("auto", None)
+    )
+    assert auto.time_column_ is None
+    assert_array_equal(auto.predict_proba(X), none.predict_proba(X))
+
+
+def test_blocks_keep_ties_and_groups_whole_and_spread_a_late_class():
+    times, rng = np.arange(1000) // 30 * 1.0, np.random.default_rng(0)
+    folds = deal(Deck(np.arange(1000) % 2, times=times), 5, rng)
+    assert (np.diff(folds) <= 0).all()
+    assert not np.diff(folds)[np.diff(times) == 0].any()
+    groups = np.arange(1000) // 40
+    folds = deal(Deck(np.arange(1000) % 2, groups, times), 5, rng)
+    assert (np.diff(folds) <= 0).all()
+    assert_array_equal(folds, folds[40 * groups])
+    late = np.where(times > 30, 2, np.arange(1000) % 2)
+    assert set(deal(Deck(late, times=times), 5, rng)[late == 2]) == set(range(5))
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(1000) % 50, np.arange(1000) // 30])
+def test_a_wrappers_held_out_rows_are_later_and_of_other_groups(groups):
+    task = Task(GaussianNB(), X[:1000][::-1], y[:1000], {})
+    splits = task.splits(5, groups, 0, stratify=True)
+    assert len(splits) == 4
+    for train, test in splits:
+        assert test.max() < train.min()
+        assert groups is None or not np.isin(groups[test], groups[train]).any()
+    assert calibration_split(splits)[1].min() < 50
+
+
+def test_a_date_that_only_memorises_is_not_used(small, capsys):
+    model = small(verbose=True, gamma=0).fit(X, y)
+    assert "by the column 'when'.\nA trend does not help" in capsys.readouterr().out
+    weeks_later = X.assign(when=X["when"] + pd.Timedelta(weeks=9))
+    assert_allclose(model.predict_proba(weeks_later), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("as_number", [False, True])
+def test_a_trend_is_kept_and_stops_at_the_last_row(make_table_model, as_number):
+    X, y = growing()
+    week = 7 if as_number else pd.Timedelta(weeks=1)
+    if as_number:
+        X["when"] = np.linspace(0, 365, len(y))
+    model = make_table_model(time_column="when").fit(X.iloc[SHUFFLED], y[SHUFFLED])
+    last = X.assign(when=X["when"].max())
+    assert model.time_column_ == "when"
+    assert model.predict_proba(last)[:, 1].mean() > 0.75
+    far = last.assign(when=last["when"] + 500 * week)
+    assert_allclose(model.predict_proba(far), model.predict_proba(last))
+
+
+def test_a_guarantee_is_set_on_the_latest_rows_and_says_so_once():
+    inner = make_pipeline(make_column_transformer(("passthrough", ["x"])), GaussianNB())
+    with pytest.warns(UserWarning, match="like the latest ones.*ReviewQueue") as caught:
+        model = ThresholdAbstainer(inner, max_risk=0.6).fit(X, y)
+    assert len(caught) == 1
+    assert_array_equal(model.estimator_[-1].class_count_, np.bincount(y[:1200]))
+
+
+def test_the_guard_does_not_flag_a_row_for_being_later():
+    X, y = monthly(0, 4000)
+    model = NoveltyAbstainer(DummyClassifier(), false_alarm_rate=0.05).fit(
+        X[:2000], y[:2000]
+    )
+    assert model.predict_abstention(X[2000:]).mean() == pytest.approx(0.05, abs=0.025)
+    assert model.predict_abstention(X.assign(when=pd.Timestamp(0))).all()
