@@ -15,7 +15,8 @@ _TRENDING = 0.95  # A feature's rank correlation with time.
 # The trial: small trees learn from the earlier blocks, and are judged on each later one.
 _BLOCKS, _LATER_BLOCKS = 6, 3
 _MOST_ROWS, _MOST_CLASSES = 6000, 4
-_LEAST_GAIN = 0.02  # As a share of the log-loss.
+# As shares of the log-loss: the least gain in the mean, and the most harm to any block.
+_LEAST_GAIN, _MOST_HARM = 0.02, 0.05
 
 
 def follow_time(data: TrainingSet, columns: NumericColumns) -> tuple[NumericColumns, bool]:
@@ -79,7 +80,7 @@ def _helps(
         / _loss(without, y, weight, split)
         for split in trials
     ]
-    return bool(gains and min(np.mean(gains), np.median(gains)) > _LEAST_GAIN)
+    return bool(gains and np.mean(gains) > _LEAST_GAIN and min(gains) > -_MOST_HARM)
 
 
 def _loss(X: np.ndarray, y: np.ndarray, weight: np.ndarray, split: Split) -> float:
