@@ -19,7 +19,6 @@ from ._mlp import HumbleMLPClassifier
 from ._network.training.rows import outcomes_of
 from ._network.training.start import start_fit
 from ._rules.decisions import chows_rule
-from ._table.training_set import TrainingSet
 
 
 class HumbleEnsembleClassifier(TableModel):
@@ -42,7 +41,7 @@ class HumbleEnsembleClassifier(TableModel):
         to it.
     categorical_features : "from_dtype", list, mask or None, default="from_dtype"
         The columns of numbers that are codes of categories, by name, position or mask.
-        ``"from_dtype"`` takes those of a categorical dtype. Text needs no marking.
+        ``"from_dtype"`` takes those of a categorical dtype. Words need no marking.
     class_weight : dict, "balanced" or None, default=None
         Weights by label. Like row weights, they weight the objective too, so the
         probabilities are those of the reweighted data.
@@ -60,6 +59,10 @@ class HumbleEnsembleClassifier(TableModel):
         The column of dates or numbers that says when each row happened. The folds are then
         blocks of time, and a trend is used only if it helps on later rows. ``"auto"`` takes
         the date column that the rows are sorted by, if there is one. See :doc:`/time`.
+    text_features : "auto", list, mask or None, default="auto"
+        The columns of free text, by name, position or mask. ``"auto"`` takes prose and
+        messy names, but neither ids nor clean categories. A list of documents is a table of
+        one column. A text is cut after 10,000 characters. See :doc:`/text`.
 
     Attributes
     ----------
@@ -73,6 +76,8 @@ class HumbleEnsembleClassifier(TableModel):
         The class labels.
     abstain_label_ : str or number
         The marker in use.
+    text_features_ : list
+        The names or the positions of the columns that are read as free text.
     time_column_ : str, int or None
         The name or the position of the time column that `fit` followed.
     n_features_in_ : int
@@ -107,6 +112,7 @@ class HumbleEnsembleClassifier(TableModel):
         random_state: Seed = None,
         verbose: bool = False,
         time_column: Any = "auto",
+        text_features: Any = "auto",
     ) -> None:
         self.gamma = gamma
         self.extra_estimators = extra_estimators
@@ -117,6 +123,7 @@ class HumbleEnsembleClassifier(TableModel):
         self.random_state = random_state
         self.verbose = verbose
         self.time_column = time_column
+        self.text_features = text_features
 
     def fit(
         self,
@@ -148,8 +155,7 @@ class HumbleEnsembleClassifier(TableModel):
         check_jobs(self.n_jobs)
         members = OWN_MEMBERS | foreign_members(self.extra_estimators, OWN_MEMBERS)
         with self._all_or_nothing():
-            data = self._training_set(X, y, sample_weight, groups)
-            lesson = self._train_network(data, X, y, groups)
+            lesson = self._train_network(X, y, sample_weight, groups)
             states, log_ps = self._fit_members(members, lesson)
             self._blend(states, log_ps, lesson)
             self.weights_ = dict.fromkeys(members, 0.0) | self._shares()
@@ -186,12 +192,14 @@ class HumbleEnsembleClassifier(TableModel):
         return chows_rule(proba, self.gamma)
 
     def _train_network(
-        self, data: TrainingSet, X: Features, y: Labels, groups: Labels
+        self, X: Features, y: Labels, sample_weight: Weights, groups: Labels
     ) -> Lesson:
         """Train the network, and return what the members learn from."""
         network = HumbleMLPClassifier(gamma=self.gamma, n_jobs=self.n_jobs)
         settings = replace(network._settings(), is_member=True)
-        trainer = start_fit(data, settings, seed := draw_seed(self.random_state), self._say)
+        seed = draw_seed(self.random_state)
+        data = self._training_set(X, y, sample_weight, groups, settings.n_folds, seed)
+        trainer = start_fit(data, settings, seed, self._say)
         while not trainer.is_over:
             line = trainer.epoch()
             self._say(epoch_line(len(trainer.losses), None, line, 0))

@@ -19,6 +19,7 @@ from ._network.training.loop import Trainer
 from ._network.training.start import start_fit
 from ._network.training.state import Settings, TrainingState
 from ._table.category_inputs import COMMON_LEVELS
+from ._table.training_set import split_rows
 
 
 class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
@@ -77,7 +78,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         Print a line for each epoch.
     categorical_features : "from_dtype", list, mask or None, default="from_dtype"
         The columns of numbers that are codes of categories, by name, position or mask.
-        ``"from_dtype"`` takes those of a categorical dtype. Text needs no marking.
+        ``"from_dtype"`` takes those of a categorical dtype. Words need no marking.
     n_jobs : int or None, default=None
         The number of threads that train the networks; -1 takes every core. It pays on
         large tables, and the model is the same for every value.
@@ -85,6 +86,10 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         The column of dates or numbers that says when each row happened. The folds are then
         blocks of time, and a trend is used only if it helps on later rows. ``"auto"`` takes
         the date column that the rows are sorted by, if there is one. See :doc:`/time`.
+    text_features : "auto", list, mask or None, default="auto"
+        The columns of free text, by name, position or mask. ``"auto"`` takes prose and
+        messy names, but neither ids nor clean categories. A list of documents is a table of
+        one column. A text is cut after 10,000 characters. See :doc:`/text`.
 
     Attributes
     ----------
@@ -104,6 +109,8 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         The loss in each epoch.
     n_iter_ : int
         The number of epochs trained.
+    text_features_ : list
+        The names or the positions of the columns that are read as free text.
     time_column_ : str, int or None
         The name or the position of the time column that `fit` followed.
     n_features_in_ : int
@@ -146,6 +153,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         time_column: Any = "auto",
+        text_features: Any = "auto",
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.gamma = gamma
@@ -163,6 +171,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         self.random_state = random_state
         self.verbose = verbose
         self.time_column = time_column
+        self.text_features = text_features
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
 
@@ -196,8 +205,9 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         """
         settings = self._settings()
         with self._all_or_nothing():
-            data = self._training_set(X, y, sample_weight, groups)
-            trainer = start_fit(data, settings, draw_seed(self.random_state), self._say)
+            seed = draw_seed(self.random_state)
+            data = self._training_set(X, y, sample_weight, groups, settings.n_folds, seed)
+            trainer = start_fit(data, settings, seed, self._say)
             self._train(trainer, X=X, y=y, metadata={"sample_weight": sample_weight})
             self._warn_if_stuck(trainer)
         return self
@@ -241,13 +251,13 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
                 self._check_unchanged(settings)
                 trainer = resume(data, settings, self._predictor, self._training)
             else:
-                trainer, self.history_ = (
-                    start_stream(data, settings, draw_seed(self.random_state)),
-                    {},
-                )
+                seed, self.history_ = draw_seed(self.random_state), {}
+                data = split_rows(data, X, settings.n_folds, seed)
+                trainer = start_stream(data, settings, seed)
             line = trainer.epoch()
             self._predictor, self._training = trainer.finish()
-            self._table, self.best_epoch_ = data.table, None
+            self._set_table(data.table)
+            self.best_epoch_ = None
             self._record(line, None, 0.0)
         return self
 

@@ -9,21 +9,18 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state, get_tags
 
 from ._estimator.reading import decisions_of, predicted_codes, probabilities
-from ._estimator.wrapper import BaseWrapper, time_column_of
+from ._estimator.wrapper import BaseWrapper, table_parameters, time_column_of
 from ._folds import Deck, deal
 from ._guard.neighbors import MAX_ROWS, Neighbors, fit_reference
+from ._guard.reading import for_the_guard
 from ._inputs.checks import check_number, draw_seed, warn
 from ._inputs.containers import take_rows
 from ._inputs.groups import group_numbers
-from ._inputs.types import Estimator, Features, Label, Labels, Matrix, Seed, State, Weights
+from ._inputs.types import Estimator, Features, Label, Labels, Seed, State, Weights
 from ._rules.decisions import Decisions, Opinion
-from ._table.categories import without_rare_levels
 from ._table.table import Table, admit_blanks, fit_table, read_table
 from ._table.time_order import row_times, time_position
 
-# A category with a smaller share of the rows is rare. Otherwise a column such as the
-# customer's number would make every new customer look unfamiliar.
-_LEAST_COMMON_SHARE = 0.01
 _BLOCKS = 10  # Of rows in time order. Neighbours are sought outside a row's own.
 
 GUARD = ContextVar("guard", default=True)  # It is switched off for made-up rows.
@@ -54,8 +51,7 @@ class NoveltyAbstainer(BaseWrapper):
     categorical_features : array-like, "from_dtype" or None, default="from_dtype"
         The columns that the default detector reads as categories though they hold
         numbers: names, positions or a mask. ``"from_dtype"`` means those of a
-        categorical dtype. Text is always read as categories. The wrapped estimator is
-        not told of this.
+        categorical dtype. Words need no marking. The wrapped estimator is not told of this.
     gamma : float in [0, 1], default=0.7
         What an abstention is worth in `score`. It changes no decision.
     abstain_label : str or number, default="auto"
@@ -253,9 +249,11 @@ class NoveltyAbstainer(BaseWrapper):
         self, X: Features, kept: np.ndarray, groups: np.ndarray | None
     ) -> tuple[np.ndarray, int]:
         """Fit the default detector; return held-out scores, and how many rows gave them."""
-        table, matrix = fit_table(self, X, self.categorical_features, kept)
+        texts = table_parameters(self.estimator).get("text_features", "auto")
+        table, matrix = fit_table(self, X, self.categorical_features, texts, kept)
         rows = check_random_state(self.random_state).permutation(matrix.shape[0])[:MAX_ROWS]
-        self._table, sample = _without_rare_levels(table, matrix[rows])
+        sample = matrix[rows]
+        self._table = for_the_guard(table, sample, X, np.flatnonzero(kept)[rows])
         time = time_position(X, time_column_of(self.estimator))
         reference, distances = fit_reference(
             sample,
@@ -295,21 +293,6 @@ class NoveltyAbstainer(BaseWrapper):
         if "_neighbors" in state:
             state["_neighbors"] = Neighbors(state["_neighbors"])
         return super()._from_plain(state)
-
-
-def _without_rare_levels(table: Table, sample: Matrix) -> tuple[Table, Matrix]:
-    """Make the table forget the rare categories, and blank them in the sample, in place."""
-    columns = []
-    for column in table["columns"]:
-        if "levels" in column:
-            codes = sample[:, column["index"]]
-            counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
-            # Codes go by frequency, so the common ones come first.
-            n_common = int((counts >= _LEAST_COMMON_SHARE * len(codes)).sum())
-            codes[codes >= n_common] = np.nan
-            column = without_rare_levels(column, n_common)
-        columns.append(column)
-    return table | {"columns": columns}, sample
 
 
 def _threshold(scores: np.ndarray, n_rows: int, rate: float) -> float:

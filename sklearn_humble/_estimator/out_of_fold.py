@@ -23,8 +23,9 @@ from .._rules.decisions import Opinion
 from .._rules.evidence import Evidence
 from .._table.batch import BATCH_CHECK
 from .._table.time_order import row_times
+from .._table.training_set import copies_of_texts
 from .reading import admit, opinion_of
-from .wrapper import time_column_of
+from .wrapper import table_parameters, time_column_of
 
 # A number of folds, a splitter or an iterable of splits.
 Splitter: TypeAlias = Any
@@ -98,6 +99,8 @@ class Task(NamedTuple):
             check_number(n_folds := 5 if cv is None else cv, "cv", "[2, inf)", integer=True)
             codes = np.unique(self.y, return_inverse=True)[1] * stratify
             deck = Deck(codes, group_numbers(groups, rows >= 0), self.times)
+            if deck.groups is None and deck.times is None:
+                deck = deck._replace(groups=self._copies())
             splits = _own_splits(deck, int(n_folds), draw_seed(random_state))
         else:
             pairs = check_cv(cv).split(self.X, self.y, groups)
@@ -108,6 +111,12 @@ class Task(NamedTuple):
                 f"on, got {cv!r} for n_samples={len(rows)}."
             )
         return splits
+
+    def _copies(self) -> np.ndarray | None:
+        """Copies of a text share a fold, if a model of ours is to read it."""
+        if not (told := table_parameters(self.estimator)):
+            return None
+        return copies_of_texts(self.X, told["categorical_features"], told["text_features"])
 
     def fit_on(self, train: np.ndarray) -> Estimator:
         """Return a clone that is trained on some of the rows, and can read them all."""

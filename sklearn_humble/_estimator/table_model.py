@@ -12,9 +12,9 @@ from .._inputs.names import warn_of_lookalikes
 from .._inputs.types import Features, Label, Labels, Matrix, Seed, State, Weights
 from .._inputs.weights import training_weights, warn_if_few_rows_outweigh
 from .._network.predictor import Predictor
-from .._table.table import Table, admit_blanks, fit_table, read_table
+from .._table.table import Table, admit_blanks, fit_table, read_table, text_columns
 from .._table.time_order import row_times, time_position
-from .._table.training_set import TrainingSet, warn_of_classes_in_one_group
+from .._table.training_set import TrainingSet, split_rows, warn_of_classes_in_one_group
 from .base import BaseAbstainer
 
 
@@ -25,6 +25,7 @@ class TableModel(BaseAbstainer):
     categorical_features: Any
     class_weight: Any
     random_state: Seed
+    text_features: Any
     time_column: Any
     verbose: bool
     _by_label = ("class_weight",)
@@ -42,7 +43,13 @@ class TableModel(BaseAbstainer):
         return "_table" in vars(self)
 
     def _training_set(
-        self, X: Features, y: Labels, sample_weight: Weights, groups: Labels
+        self,
+        X: Features,
+        y: Labels,
+        sample_weight: Weights,
+        groups: Labels,
+        n_folds: int,
+        seed: int,
     ) -> TrainingSet:
         """Check the arguments of `fit`, and learn the classes and the columns."""
         labels = check_labels(y)
@@ -51,7 +58,9 @@ class TableModel(BaseAbstainer):
         weight = training_weights(sample_weight, self.class_weight, codes, self.classes_)
         if not (rows := weight > 0).any():
             raise ValueError("sample_weight is zero for every row.")
-        self._table, matrix = fit_table(self, X, self.categorical_features, rows)
+        self._table, matrix = fit_table(
+            self, X, self.categorical_features, self.text_features, rows
+        )
         codes, weight = codes[rows], weight[rows]
         if (codes == codes[0]).all():
             raise ValueError(
@@ -62,7 +71,14 @@ class TableModel(BaseAbstainer):
         if (numbers := group_numbers(groups, rows)) is not None:
             warn_of_classes_in_one_group(codes, numbers, self.classes_)
         rest = weight, numbers, self._times(X, rows), np.flatnonzero(rows)
-        return TrainingSet(self._table, matrix, codes, len(self.classes_), *rest)
+        data = TrainingSet(self._table, matrix, codes, len(self.classes_), *rest)
+        data = split_rows(data, X, n_folds, seed)
+        self._set_table(data.table)
+        return data
+
+    def _set_table(self, table: Table) -> None:
+        self._table, names = table, table["names"]
+        self.text_features_ = [names[i] if names else i for i in text_columns(table)]
 
     def _times(self, X: Features, rows: np.ndarray) -> np.ndarray | None:
         """Find the time column, and return the times of the masked rows."""

@@ -209,7 +209,10 @@ def table_parameters(model: Estimator) -> State:
         return table_parameters(final.estimator)
     if not isinstance(final, TableModel):
         return {}
-    return {name: getattr(final, name) for name in ("categorical_features", "time_column")}
+    return {
+        name: getattr(final, name)
+        for name in ("categorical_features", "text_features", "time_column")
+    }
 
 
 def time_column_of(model: Estimator) -> Any:

@@ -12,11 +12,11 @@ def upgrade(state: State, classes: set[str]) -> State:
     if "_table" in state:
         state["_table"] = _table(state["_table"])
     if "_predictor" in state:
-        state["time_column_"] = None
+        state["time_column_"], state["text_features_"] = None, []
         state["_predictor"] = _predictor(state["_predictor"])
     if "class_weight" in state:
         state["class_weight"] = to_plain(state["class_weight"])
-        state["time_column"] = "auto"
+        state["time_column"] = state["text_features"] = "auto"
     if "_thresholds" in state:
         state["_chosen"] = state["threshold_"]
     if "_blend" in state:
@@ -33,7 +33,7 @@ def _table(old: State) -> State:
         c | {"respelt": loose_levels(c["levels"])} if "levels" in c else c
         for c in old["columns"]
     ]
-    return {"tick_centers": None} | old | {"columns": columns, "unread": None}
+    return {"tick_centers": None} | old | {"columns": columns, "unread": None, "text": None}
 
 
 def _predictor(old: State) -> State:
@@ -41,7 +41,10 @@ def _predictor(old: State) -> State:
     if (numbers := old["calibration"]) is not None:
         numbers = np.r_[numbers[:2], np.zeros(old["sizes"][-1] - 1), np.exp(numbers[2])]
     inputs, marks = old["inputs"], old["inputs"]["indicators"]
-    inputs = inputs | {"columns": inputs["columns"] | {"kept": None, "bounds": None}}
+    inputs = inputs | {
+        "columns": inputs["columns"] | {"kept": None, "bounds": None},
+        "offsets": None,
+    }
     # A rare, new or missing category had the mark of the uncommon ones, and no other.
     inputs = inputs | {
         "indicators": marks | {"stand_ins": (marks["codes"] == -1) - marks["shares"]}

@@ -27,6 +27,7 @@ class Inputs(TypedDict):
     embedding: Embedding | None
     indicators: Indicators
     shares: list[Shares]
+    offsets: np.ndarray | None  # The matrix's columns of evidence; see `offsets_of`.
 
 
 def prepare(
@@ -41,6 +42,14 @@ def prepare(
         return x
     shares = [look_up_shares(X, column, folds) for column in inputs["shares"]]
     return np.concatenate([indicate(X, inputs["indicators"]), *shares, x], axis=1)
+
+
+def offsets_of(X: Matrix, inputs: Inputs) -> np.ndarray | None:
+    """Return the (rows, K) evidence of texts, which is added to the classes' logits.
+
+    The network then has only a correction to learn.
+    """
+    return None if inputs["offsets"] is None else X[:, inputs["offsets"]]
 
 
 def prepare_numbers(X: Matrix, scaling: Scaling) -> Matrix:

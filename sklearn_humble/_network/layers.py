@@ -43,13 +43,17 @@ def initial_weights(
     return flat
 
 
-def mean_outputs(layers: list[np.ndarray], x: Matrix) -> np.ndarray:
+def mean_outputs(
+    layers: list[np.ndarray], x: Matrix, offsets: np.ndarray | None = None
+) -> np.ndarray:
     """Return the (K + 1, rows) log q and u, averaged over a stack of networks."""
     first = layers[0]
     z = x @ first if isinstance(x, np.ndarray) else np.stack([x @ own for own in first])
     for layer in layers[1:]:
         z = np.maximum(z, 0, out=z) @ layer[:, :-1]
         z += layer[:, -1:]
+    if offsets is not None:
+        z[..., :-1] += offsets
     outputs = split_logits(np.ascontiguousarray(z.transpose(0, 2, 1)).swapaxes(0, 1))
     return np.add.reduce(outputs, axis=1) / len(first)
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from .._calibration import class_probabilities, uncalibrated
 from .._inputs.types import Matrix, State
 from .._rules.decisions import chows_rule
-from .inputs import Inputs, prepare
+from .inputs import Inputs, offsets_of, prepare
 from .layers import layer_views, mean_outputs
 from .loss import all_probabilities
 
@@ -55,7 +55,8 @@ class Predictor:
         # In float32, BLAS rounds a row differently by its place among the others.
         x = prepare(X, self.inputs, np.float64)
         first = self._first_layer if isinstance(x, np.ndarray) else self._layers[0]
-        return mean_outputs([first, *self._later_layers], x).astype(np.float64, copy=False)
+        layers, offsets = [first, *self._later_layers], offsets_of(X, self.inputs)
+        return mean_outputs(layers, x, offsets).astype(np.float64, copy=False)
 
     @cached_property
     def _layers(self) -> list[np.ndarray]:

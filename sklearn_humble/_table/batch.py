@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import bdtrc
 
+from .._inputs.cells import TEXT
 from .._inputs.checks import FEWEST_IN_A_BATCH, warn
 from .._inputs.containers import cells_in
 from .._inputs.matrices import count_missing
@@ -55,7 +56,9 @@ def check_batch(
         return
     given = as_columns(data)
     first, *others = odd
-    cells = cells_in(given[first].values[np.isnan(X[:, first])][:1]).tolist() or [None]
+    is_text = any(c["index"] == first and c["kind"] == TEXT for c in columns)
+    unknown = np.isnan(X[:, first]) & (not is_text)
+    cells = cells_in(given[first].values[unknown][:1]).tolist() or [None]
     more = f" So are {shown([given[i].name for i in others])}." if others else ""
     warn(
         f"Column {given[first].name!r} is unknown or missing in {counts[first]:,} of these "
@@ -69,5 +72,6 @@ def _count_unread(X: np.ndarray, columns: list[Description]) -> np.ndarray:
     counts = count_missing(X)
     for column in columns:
         if (code := column.get("levels", {}).get("")) is not None:
+            counts[column["index"]] *= column["kind"] != TEXT  # New text is no news.
             counts[column["index"]] += np.count_nonzero(X[:, column["index"]] == code)
     return counts

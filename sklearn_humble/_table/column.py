@@ -17,7 +17,8 @@ from .._inputs.cells import (
     parse,
     times_in_seconds,
 )
-from .._inputs.containers import as_array, as_frame, exact_values
+from .._inputs.containers import as_array, as_frame, cells_in, exact_values
+from .._inputs.names import is_null
 from .._inputs.types import Features, Matrix
 
 # A column holds ids or free text if most of its cells, and more than this many, are unique.
@@ -36,6 +37,7 @@ class Description(TypedDict, total=False):
     n_levels: int
     # From `loose` spellings that `levels` lacks to a code, or to -1 for an ambiguous one.
     respelt: dict[str, int]
+    grams: str  # The guard's known runs of characters, one a line.
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Column:
     values: np.ndarray
     has_zone: bool = False  # NumPy's dates have none, so these are in UTC.
     is_categorical: bool = False  # By its dtype, or by the user's word.
+    is_text: bool | None = None  # By the user's word, if there is any.
+    is_document: bool = False  # Whether it came alone, as one text for each row.
 
     def take(self, rows: np.ndarray) -> "Column":
         """Return the column of these rows alone."""
@@ -143,20 +147,28 @@ def _column(series: Any) -> Column:
 
 
 def _open_array(X: Features) -> Matrix | list[Column]:
-    flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
-    if flat and not sparse.issparse(X) and isinstance(text := next(iter(X), None), str):
+    if isinstance(X, str | bytes):
         raise ValueError(
-            f"X must be a table, got one text for each row, such as {text[:40]!r}. Put the "
-            "model after the encoder of that text, such as TfidfVectorizer, in a Pipeline."
+            f"X must have one text for each row, got the text {X[:40]!r}. Put it in a list."
         )
     if isinstance(X, list | tuple):
         X = as_array(X)
+    if len(getattr(X, "shape", ())) == 1 and not sparse.issparse(X):
+        cells = cells_in(X)
+        if len(cells) and _are_documents(cells):
+            return [Column(0, cells, is_document=True)]
     # Integers stay as they are: a float copy could be eight times as large.
     X = check_array(X, "csr", dtype=None, ensure_all_finite=False, input_name="X")
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     return X if X.dtype.kind in "biuf" else as_columns(X)
+
+
+def _are_documents(cells: np.ndarray) -> bool:
+    return any(isinstance(cell, str | bytes) for cell in cells) or bool(
+        is_null(cells).all()
+    )
 
 
 def as_columns(data: Matrix | list[Column]) -> list[Column]:

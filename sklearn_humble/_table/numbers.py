@@ -65,23 +65,30 @@ def read(column: Column, description: Description) -> np.ndarray:
     return floats
 
 
-def warn_of_a_format(column: Column) -> bool:
-    """Warn if most of the column's texts are numbers or dates in some format."""
+def format_of(column: Column) -> tuple[str, str] | None:
+    """Return the kind and one cell, if most of its texts are formatted numbers or dates."""
     texts = [
         text_of(cell).strip() for cell in column.parsed[1].get(TEXT, [])[:_FORMATS_TRIED]
     ]
     fewest = 1 if column.measure else _FEWEST_FORMATTED
-    for kind, (pattern, option) in _FORMATS.items():
+    for kind, (pattern, _) in _FORMATS.items():
         found = [text for text in texts if len(text) < 50 and pattern.fullmatch(text)]
         if len(found) >= max(fewest, len(texts) / 2):
-            read_as = "missing values" if column.measure else "categories"
-            warn(
-                f"Column {column.name!r} has text such as {found[0]!r}, which looks like "
-                f"{kind} but is read as {read_as}. Parse it as you read the file, with "
-                f"{option}. If it holds categories, name it in categorical_features."
-            )
-            return True
-    return False
+            return kind, found[0]
+    return None
+
+
+def warn_of_a_format(column: Column) -> bool:
+    """Warn if the column has a `format_of`, and tell whether it has."""
+    if found := format_of(column):
+        kind, cell = found
+        warn(
+            f"Column {column.name!r} has text such as {cell!r}, which looks like {kind} "
+            f"but is read as {'missing values' if column.measure else 'categories'}. Parse "
+            f"it as you read the file, with {_FORMATS[kind][1]}. If it holds categories, "
+            "name it in categorical_features."
+        )
+    return bool(found)
 
 
 def with_blanks(column: Column, description: Description) -> Description:

@@ -2,7 +2,8 @@
 
 The matrix has one column for each column of X, in the same order, with NaN for a missing
 value. Dates and durations are in seconds. A category is its code: 0 for the commonest, 1
-for the next, and NaN for one that is rare, new or missing. A column of ids has no codes.
+for the next, and NaN for one that is rare or new. A column of ids has no codes. The
+evidence of any texts follows in K more columns.
 Numeric arrays and sparse matrices pass through with their dtype and without a copy, so
 never write into the matrix.
 """
@@ -14,16 +15,18 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from .._inputs.cells import MISSING, NUMBER
+from .._inputs.cells import MISSING, NUMBER, TEXT
 from .._inputs.containers import as_ticks
 from .._inputs.types import Estimator, Features, Matrix
-from . import categories, dates, numbers
+from . import categories, dates, numbers, strangeness, text
 from .batch import check_batch, usual_unread
 from .categories import CATEGORY, with_new_levels
 from .column import Column, Description, as_columns, open_table, take_masked, width_of
+from .declared import as_declared
+from .text_model import TextModel, stream_evidence, text_evidence
 
 # Each has the `KINDS` that it can `read`. The first to `recognise` a column takes it.
-_OWNERS = numbers, dates, categories
+_OWNERS = text, strangeness, numbers, dates, categories
 _READERS = {kind: owner.read for owner in _OWNERS for kind in owner.KINDS}
 _PLAIN = Description(kind=NUMBER, blanks=[])
 
@@ -36,12 +39,14 @@ class Table(TypedDict):
     # If given, polars' times are read as bare integers of the unit that lies near these.
     tick_centers: np.ndarray | None
     unread: np.ndarray | None  # See `usual_unread`.
+    text: TextModel | None
 
 
 def fit_table(
     estimator: Estimator,
     X: Features,
     categorical_features: Any = "from_dtype",
+    text_features: Any = "auto",
     rows: np.ndarray | None = None,
 ) -> tuple[Table, Matrix]:
     """Learn the columns from X, or from the `rows` of it that a mask keeps, and read them.
@@ -52,22 +57,11 @@ def fit_table(
     _check_names(estimator, X, data, reset=True)
     if rows is not None:
         data = take_masked(data, rows)
-    marked = _marked(categorical_features, names, data)
-    table: Table = {"names": names, "columns": [], "tick_centers": None, "unread": None}
-    if sparse.issparse(data) or not (isinstance(data, list) or marked.any()):
-        if marked.any():
-            raise ValueError(
-                f"categorical_features={categorical_features!r} needs dense input: a "
-                "sparse matrix cannot tell the code 0 from an empty cell."
-            )
-    else:
-        data = [
-            replace(c, is_categorical=m)
-            for c, m in zip(as_columns(data), marked, strict=True)
-        ]
-        for index, column in enumerate(data):
-            if (description := _describe(column)) != _PLAIN:
-                table["columns"].append(description | {"index": index})
+    data = as_declared(data, names, categorical_features, text_features)
+    table = Table(names=names, columns=[], tick_centers=None, unread=None, text=None)
+    for index, column in enumerate(data if isinstance(data, list) else []):
+        if (description := _describe(column)) != _PLAIN:
+            table["columns"].append(description | {"index": index})
     matrix = _read(data, table)
     return table | {"unread": usual_unread(matrix, table["columns"])}, matrix
 
@@ -77,7 +71,14 @@ def read_table(estimator: Estimator, X: Features, table: Table) -> Matrix:
     data = _open_known(estimator, X, table)
     matrix = _read(data, table)
     check_batch(matrix, data, table["columns"], table["unread"])
-    return matrix
+    if table["text"] is None:
+        return matrix
+    return np.hstack([matrix, text_evidence(texts_in(data, table), table["text"])])
+
+
+def texts_in(data: Matrix | list[Column], table: Table) -> list[list[str]]:
+    """Return the documents of each column of text."""
+    return [text.documents(as_columns(data)[index]) for index in text_columns(table)]
 
 
 def admit_blanks(X: Features, table: Table) -> Table:
@@ -108,17 +109,25 @@ def extend_table(
         for known in table["columns"]:
             column = data[known["index"]]
             if known["kind"] == MISSING:
-                known = known | _describe(column)
+                known = known | _describe(replace(column, is_text=False))
             if known["kind"] == CATEGORY and known["n_levels"] < most_levels:
                 known = with_new_levels(column, known, most_levels)
             columns.append(known)
         table = table | {"columns": columns}
-    return table, _read(data, table)
+    matrix = _read(data, table)
+    if table["text"] is None or not rows.any():
+        return table, matrix
+    return table, np.hstack([matrix, stream_evidence(texts_in(data, table), table["text"])])
 
 
 def n_levels(table: Table) -> dict[int, int]:
     """Return the number of codes in each column of categories, by its position."""
-    return {c["index"]: c["n_levels"] for c in table["columns"] if c["kind"] == CATEGORY}
+    return {c["index"]: c["n_levels"] for c in table["columns"] if "levels" in c}
+
+
+def text_columns(table: Table) -> list[int]:
+    """Return the positions of the columns of free text."""
+    return [c["index"] for c in table["columns"] if c["kind"] == TEXT]
 
 
 def date_columns(table: Table) -> list[int]:
@@ -145,34 +154,8 @@ def _open_known(estimator: Estimator, X: Features, table: Table) -> Matrix | lis
 
 
 def _check_names(estimator: Estimator, X: Features, data: Any, reset: bool) -> None:
-    shaped = X if hasattr(X, "shape") else np.empty((1, width_of(data)))
+    shaped = X if len(getattr(X, "shape", ())) == 2 else np.empty((1, width_of(data)))
     validate_data(estimator, shaped, reset=reset, skip_check_array=True)
-
-
-def _marked(categorical_features: Any, names: list[str] | None, data: Any) -> np.ndarray:
-    """Return the mask of the columns that the user says are categories."""
-    mask = np.zeros(width_of(data), dtype=bool)
-    if isinstance(categorical_features, str) and categorical_features == "from_dtype":
-        mask[:] = [c.is_categorical for c in data] if isinstance(data, list) else False
-        return mask
-    given = np.asarray([] if categorical_features is None else categorical_features)
-    if given.dtype == bool and given.shape == mask.shape:
-        return given
-    if given.ndim != 1 or given.dtype == bool:
-        raise ValueError(
-            'categorical_features must be "from_dtype", None, a list of names or '
-            f"positions, or a mask of {len(mask)} columns, got {categorical_features!r}."
-        )
-    for key in given.tolist():
-        if names and key in names:
-            key = names.index(key)
-        if not (isinstance(key, int) and 0 <= key < len(mask)):
-            raise ValueError(
-                f"categorical_features has {key!r}, which is neither the name nor the "
-                f"position of one of the {len(mask)} columns of X."
-            )
-        mask[key] = True
-    return mask
 
 
 def _read(data: Matrix | list[Column], table: Table) -> Matrix:

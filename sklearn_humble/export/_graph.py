@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 from onnx import compose, helper, numpy_helper
 
-ML = "ai.onnx.ml"
+ML, _RUNTIME = "ai.onnx.ml", "com.microsoft"
 # Old enough for most runtimes. ML 3 is the first whose trees compare in doubles.
 OPSETS = {"": 18, ML: 3}
 _IR_VERSION = 8
@@ -120,6 +120,47 @@ class Tensor:
         """Sum axis 1 away from first to last, and so round exactly as a loop does."""
         return self.op("CumSum", np.array(1, np.int64)).take(-1, axis=1)
 
+    def running_sum(self, **attributes: Any) -> "Tensor":
+        return self.op("CumSum", np.array(0, np.int64), **attributes)
+
+    def cut(self, start: int, stop: int | None, axis: int = 0) -> "Tensor":
+        """Return ``self[start:stop]`` along an axis."""
+        ends = start, np.iinfo(np.int64).max if stop is None else stop, axis
+        return self.op("Slice", *np.array(ends, np.int64)[:, None])
+
+    def pick(self, places: "Tensor") -> "Tensor":
+        return self.op("Gather", places)
+
+    def where(self, mask: "Tensor") -> "Tensor":
+        return self.pick(mask.places())
+
+    def places(self) -> "Tensor":
+        """Return where a flat mask is true."""
+        return self.op("NonZero", dtype=np.int64).take(0, axis=0)
+
+    def positions(self) -> "Tensor":
+        """Count along a flat value from 0."""
+        zero, one = (self.graph.constant(np.array(k, np.int64)) for k in (0, 1))
+        return zero.op("Range", self.op("Size", dtype=np.int64), one)
+
+    def distinct(self) -> tuple["Tensor", "Tensor"]:
+        """Return the distinct integers, and how often each occurs."""
+        values, _, _, counts = self.graph.outputs("Unique", [self], [np.int64] * 4)
+        return values, counts
+
+    def smallest(self, k: int) -> "Tensor":
+        """Return the (rows, k) least values of each row."""
+        inputs = [self, self.graph.constant(np.array([k], np.int64))]
+        return self.graph.outputs("TopK", inputs, [self.dtype, np.int64], largest=0)[0]
+
+    def characters(self, pad: str) -> "Tensor":
+        """Split (rows,) strings into (rows, any), with an operator of onnxruntime's own."""
+        self.graph.opsets[_RUNTIME] = 1
+        options = {"mark": 1, "mincharnum": 1, "pad_value": pad, "separators": [""]}
+        # One more row keeps the result two-dimensional where there are no others.
+        rows = self.op("Concat", np.array([""], object), axis=0)
+        return rows.op("Tokenizer", domain=_RUNTIME, **options).cut(0, -1)
+
     def log_softmax(self) -> "Tensor":
         # onnxruntime's own takes the logarithm of a float32.
         shifted = self - self.max()
@@ -139,7 +180,7 @@ class Graph:
         self.nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._functions: dict[tuple[str, str], onnx.FunctionProto] = {}
-        self._opsets = dict(OPSETS)
+        self.opsets = dict(OPSETS)
         self._n_names = 0
 
     def new_name(self) -> str:
@@ -159,10 +200,15 @@ class Graph:
     def node(
         self, kind: str, inputs: list[Tensor], dtype: Any, **attributes: Any
     ) -> Tensor:
-        name = self.new_name()
-        names = [tensor.name for tensor in inputs]
-        self.nodes.append(helper.make_node(kind, names, [name], **attributes))
-        return Tensor(self, name, dtype)
+        return self.outputs(kind, inputs, [dtype], **attributes)[0]
+
+    def outputs(
+        self, kind: str, inputs: list[Tensor], dtypes: list, **attributes: Any
+    ) -> list[Tensor]:
+        results = [Tensor(self, self.new_name(), dtype) for dtype in dtypes]
+        ins, outs = ([tensor.name for tensor in part] for part in (inputs, results))
+        self.nodes.append(helper.make_node(kind, ins, outs, **attributes))
+        return results
 
     def alias(self, tensor: Tensor, name: str) -> None:
         self.nodes.append(helper.make_node("Identity", [tensor.name], [name]))
@@ -175,7 +221,7 @@ class Graph:
         self.nodes.extend(part.node)
         self._constants.extend(part.initializer)
         self._functions |= {(f.domain, f.name): f for f in model.functions}
-        self._opsets = {o.domain: o.version for o in model.opset_import} | self._opsets
+        self.opsets = {o.domain: o.version for o in model.opset_import} | self.opsets
         return part.output[-1].name
 
     def to_model(
@@ -186,7 +232,7 @@ class Graph:
         constants = [constant for constant in self._constants if constant.name in read]
         return helper.make_model(
             helper.make_graph(self.nodes, "abstainer", inputs, outputs, constants),
-            opset_imports=[helper.make_opsetid(*pair) for pair in self._opsets.items()],
+            opset_imports=[helper.make_opsetid(*pair) for pair in self.opsets.items()],
             functions=list(self._functions.values()),
             ir_version=_IR_VERSION,
             producer_name="sklearn-humble",

@@ -20,15 +20,14 @@ def blend_probabilities(
 ) -> Tensor:
     """Blend on the table's matrix. `convert` gives an extra member's probabilities."""
     inputs, n_classes = model._predictor.inputs, len(model.classes_)
-    x = prepare(X, inputs)
-    log_q, u = outputs(x, model._predictor)
+    log_q, u = outputs(X, model._predictor)
     log_ps = {}
     for name, member in model._members.items():
         if name == "network":
             log_ps[name] = log_q
             continue
         if name == "linear":
-            log_ps[name] = (x @ X.graph.doubles(member)).log_softmax()
+            log_ps[name] = (prepare(X, inputs) @ X.graph.doubles(member)).log_softmax()
             continue
         if name == "boosting":
             features = _tree_features(X, inputs)

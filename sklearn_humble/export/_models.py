@@ -20,7 +20,7 @@ from .._threshold import ThresholdAbstainer
 from ._foreign import convert
 from ._graph import Graph, Tensor, declare
 from ._members import blend_probabilities
-from ._network import abstention_is_largest, class_probabilities, outputs, prepare
+from ._network import abstention_is_largest, class_probabilities, outputs
 from ._rows import OUTPUTS, GraphInputs, Rows
 from ._rules import Opinion, answer_or_abstain, by_cost, by_threshold, within_limits
 from ._steps import transformed
@@ -104,7 +104,7 @@ def _opinion(model: Estimator, rows: Rows) -> Opinion:
 def _network_opinion(model: HumbleMLPClassifier, rows: Rows) -> tuple[Opinion, Tensor]:
     """Also mark the rows whose largest output is the abstention."""
     predictor = model._predictor
-    log_q, u = outputs(prepare(table_matrix(model, rows), predictor.inputs), predictor)
+    log_q, u = outputs(table_matrix(model, rows), predictor)
     calibration, n_classes = predictor.calibration, len(model.classes_)
     calibration = uncalibrated(n_classes) if calibration is None else calibration
     proba = class_probabilities([log_q], u, calibration, n_classes)

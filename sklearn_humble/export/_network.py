@@ -43,13 +43,16 @@ def shares(X: Tensor, inputs: Inputs) -> list[Tensor]:
     return blocks
 
 
-def outputs(x: Tensor, predictor: Predictor) -> tuple[Tensor, Tensor]:
+def outputs(X: Tensor, predictor: Predictor) -> tuple[Tensor, Tensor]:
     """Return the (rows, K) log q and the (rows, 1) u, averaged over the networks."""
+    x = prepare(X, predictor.inputs)
     first, *later = layer_views(predictor.weights, predictor.sizes)
     doubles, n_classes = x.graph.doubles, predictor.sizes[-1] - 1
     z = x @ doubles(first)
     for layer in later:
         z = z.op("Relu") @ doubles(layer[:, :-1]) + doubles(layer[:, -1:])
+    if (offsets := predictor.inputs["offsets"]) is not None:
+        z = z + X.take(offsets) @ np.eye(n_classes, n_classes + 1)
     z = z - z.take(range(n_classes)).max(axis=2)
     z = z - z.take(range(n_classes)).op("Exp").sum(axis=2).op("Log")
     mean = z.op("ReduceMean", np.array([0], np.int64), keepdims=0)

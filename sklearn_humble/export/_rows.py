@@ -1,7 +1,7 @@
 """The columns that flow through a graph, from its inputs on."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
@@ -9,6 +9,7 @@ import onnx
 
 from .._inputs.containers import as_frame
 from .._inputs.types import Features
+from .._table.column import Description
 from ._feed import as_block, columns_of, holds_text, names_of
 from ._graph import Graph, Tensor, declare, side_by_side
 
@@ -24,6 +25,7 @@ class Slot:
     width: int = 1
     is_text: bool = False
     is_open: bool = False  # An input that nothing has read yet may still change its type.
+    readers: list[Description] = field(default_factory=list)  # How our tables read it.
 
 
 @dataclass(frozen=True)

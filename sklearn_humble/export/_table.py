@@ -2,34 +2,45 @@
 
 import numpy as np
 
-from .._estimator.table_model import TableModel
-from .._inputs.cells import MISSING, parse, spellings
+from .._inputs.cells import MISSING, NUMBER, TEXT, parse, spellings
+from .._inputs.types import Estimator
 from .._table import categories
 from .._table.categories import CATEGORY
 from .._table.column import Column, Description
 from .._table.dates import PERIODS, SHIFTS, STEPS
 from .._table.features import NumericColumns
+from .._table.strangeness import STRANGENESS
+from .._table.table import Table, text_columns
 from ._encoders import needs_text, place_among
 from ._feed import as_text, columns_of
 from ._graph import Tensor, side_by_side
 from ._rows import Rows
+from ._text import evidence, strangeness
 
 
-def table_matrix(model: TableModel, rows: Rows) -> Tensor:
+def table_matrix(model: Estimator, rows: Rows) -> Tensor:
     """Return the table's matrix: numbers, seconds and codes, with NaN for a missing one."""
-    described = {column["index"]: column for column in model._table["columns"]}
+    table: Table = model._table
+    described = {column["index"]: column for column in table["columns"]}
+    for index, slot in enumerate(rows.slots):
+        slot.readers.append(described.get(index, Description(kind=NUMBER, blanks=[])))
     if not described:
         return rows.numbers(model)
     samples, columns = columns_of(rows.sample), []
     for index, sample in enumerate(samples):
-        kind = described.get(index, {}).get("kind")
-        if kind == CATEGORY:
-            columns.append(_codes(rows, index, described[index], sample))
+        description = described.get(index, {})
+        if (kind := description.get("kind")) in (TEXT, STRANGENESS):
+            rows.prefer(index, text=True)
+        if kind in (CATEGORY, TEXT):
+            columns.append(_codes(rows, index, description, sample))
+        elif kind == STRANGENESS:
+            columns.append(strangeness(rows.column(index), description))
         elif kind == MISSING:  # It may hold anything, and none of that is read.
-            column = rows.column(index)
-            columns.append(place_among(column, []).look_up(np.array([np.nan])))
+            columns.append(place_among(rows.column(index), []).look_up(np.array([np.nan])))
         else:
             columns.append(rows.numbers(model, [index]))
+    if table["text"] is not None:
+        columns.append(evidence(list(map(rows.column, text_columns(table))), table["text"]))
     return side_by_side(columns)
 
 

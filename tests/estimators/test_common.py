@@ -143,7 +143,7 @@ def test_two_rows_or_a_class_of_one(make_any, table, y):
         (lambda X, y: (X, ["a", *y[1:]]), "only strings or only numbers"),
         (lambda X, y: (X, y[1:]), "inconsistent numbers of samples"),
         (lambda X, y: (np.where(X > 2, np.inf, X)[:, :3], y), "infinity"),
-        (lambda X, y: (["some text"] * len(y), y), "after the encoder"),
+        (lambda X, y: (X[:, 0], y), "Expected 2D array"),
         (lambda X, y: (X[:, :3], y, y - 1), "negative, got -1"),
         (lambda X, y: (X, y, y[1:]), "one value per row"),
         (lambda X, y: (X, y, y * np.nan), "finite"),

@@ -9,9 +9,8 @@ from sklearn_humble._folds import Deck, deal, row_hashes
 from sklearn_humble._network.stream.folds import later_folds
 from sklearn_humble._network.training.noise import InputNoise
 from sklearn_humble._network.training.rows import Batches
-from sklearn_humble._network.training.start import _first_folds
+from sklearn_humble._network.training.start import _remembered
 from sklearn_humble._table.category_inputs import fit_shares
-from sklearn_humble._table.training_set import TrainingSet
 
 
 @pytest.fixture
@@ -40,7 +39,9 @@ def test_copies_of_a_row_spread_over_the_folds(Z):
 
 def test_a_small_fit_is_stratified_and_a_stream_keeps_its_folds(Z):
     X, y = Z[:200], np.arange(200) < 10
-    folds, _, seen = _first_folds(TrainingSet(None, X, y * 1, 2, None), 5, seed=0)
+    hashes = row_hashes(X, 0)
+    folds = deal(Deck(y * 1, hashes=hashes), 5, np.random.default_rng(0))
+    seen = _remembered(hashes, folds)[1]
     assert_array_equal(np.bincount(folds[y]), [2] * 5)
     assert_array_equal(folds_of(X[::3], seen=seen), folds[::3])
 

@@ -151,7 +151,7 @@ def test_numeric_arrays_are_not_copied():
         (frame([[1], [2]]), "Column 'x' holds an unhashable"),
         (frame([1j, 2j]), "Column 'x' must hold real numbers"),
         (frame([1, date(2020, 1, 1)]), "Column 'x' mixes numbers"),
-        (["a ticket", "another"], "TfidfVectorizer"),
+        ("a ticket", "Put it in a list"),
         (frame([], float), "0 sample"),
     ],
 )

@@ -46,7 +46,9 @@ def read_stream_batch(
     if model.__sklearn_is_fitted__():
         table, matrix = extend_table(model, X, model._table, rows, most_levels)
     elif rows.any():
-        table, matrix = fit_table(model, X, model.categorical_features, rows)
+        table, matrix = fit_table(
+            model, X, model.categorical_features, model.text_features, rows
+        )
         if rows.sum() < _ROWS_TO_SCALE:
             warn(
                 "The first call to partial_fit fixes the input scaling for good, and "
@@ -55,4 +57,6 @@ def read_stream_batch(
             )
     if not rows.any():
         return None
-    return TrainingSet(table, matrix, codes[rows], len(classes), weight[rows])
+    return TrainingSet(
+        table, matrix, codes[rows], len(classes), weight[rows], rows=np.flatnonzero(rows)
+    )

@@ -37,8 +37,9 @@ class HeldOut:
         step = rows_per_chunk(sizes, 1)
         for places in (own[i : i + step] for i in range(0, len(own), step)):
             rows = self._ranked[places]
+            offsets = None if self._rows.offsets is None else self._rows.offsets[rows]
             with np.errstate(all="ignore"):  # The trainer reports divergence by name.
-                outputs = mean_outputs(layers, self._rows.inputs(rows))
+                outputs = mean_outputs(layers, self._rows.inputs(rows), offsets)
             self.log_q_y[rows] = outputs[self._rows.y[rows], np.arange(len(rows))]
             sampled = places < len(self.sample)
             self._outputs[:, places[sampled]] = outputs[:, sampled]

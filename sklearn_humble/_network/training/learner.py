@@ -82,6 +82,8 @@ class Learner:
             if scales is not None:
                 apply_scales(x, input_scales(self.log_scales, *scales))
             self._backprop.forward(x)
+            if self._rows.offsets is not None:
+                self._backprop.logits[:-1] += self._rows.offsets[batch].T
             log_q_y = None if judged is None else judged[i]
             self._loss_gradient(cells[i], weight[i], gamma, log_q_y, record[i])
             self._backprop.backward(x)

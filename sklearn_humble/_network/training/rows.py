@@ -23,6 +23,7 @@ class Rows:
     """Class numbers and weights, with a mean of about 1, for each row."""
 
     inputs: Callable[[np.ndarray], Matrix]  # From row numbers to a copy of their inputs.
+    offsets: np.ndarray | None
     y: np.ndarray
     weight: np.ndarray
     folds: np.ndarray | None  # Network m holds out fold m. None if nothing is held out.

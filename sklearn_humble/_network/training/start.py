@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._calibration import uncalibrated
-from ..._folds import REMEMBERED_ROWS, Deck, copy_numbers, deal, row_hashes, row_keys
+from ..._folds import REMEMBERED_ROWS, copy_numbers, row_keys
 from ..._inputs.matrices import sample_rows
 from ..._table.category_inputs import (
     COMMON_LEVELS,
@@ -21,7 +21,7 @@ from ..._table.table import n_levels
 from ..._table.training_set import TrainingSet
 from ..._table.trend import follow_time
 from ..embedding import MAX_FEATURES, fit_embedding
-from ..inputs import Inputs, prepare_numbers
+from ..inputs import Inputs, offsets_of, prepare_numbers
 from ..layers import count_weights, initial_weights, layer_views
 from ..predictor import Predictor
 from .loop import Trainer
@@ -34,6 +34,7 @@ from .state import Seen, Settings, TrainingState
 _MAX_WEIGHTS = 500_000_000
 # This quantile of a column's distances from its median is scaled to this spread.
 _QUANTILE, _SPREAD = 0.9, 1.6
+_CORRECTION = 0.1  # Beside the evidence of texts, the outputs start this much smaller.
 _ABSTAIN_BIAS = -2.0  # The abstain output starts at about a tenth.
 
 
@@ -46,7 +47,8 @@ def start_fit(
     if data.times is not None:
         columns, has_trend = follow_time(data, columns)
         say(f"A trend {'helps' if has_trend else 'does not help'} on later rows.")
-    folds, keys, seen = _first_folds(data, settings.n_folds, seed)
+    folds = np.asarray(data.folds)
+    keys, seen = _remembered(np.asarray(data.hashes), folds)
     predictor, state = untrained(data, columns, folds, settings, seed)
     state = replace(state, seen=seen)
     rows, state = rows_to_train(data, folds, keys, predictor, state, settings)
@@ -56,22 +58,14 @@ def start_fit(
     return Trainer(predictor, state, rows, settings, schedule)
 
 
-def _first_folds(
-    data: TrainingSet, n_folds: int, seed: int
-) -> tuple[np.ndarray, np.ndarray, Seen]:
-    """Return the rows' folds and keys, and as many as a stream is to remember."""
-    hashes = row_hashes(data.X, seed)
-    folds = deal(
-        Deck(data.y, data.groups, data.times, hashes),
-        n_folds,
-        np.random.default_rng([seed, 0]),
-    )
+def _remembered(hashes: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, Seen]:
+    """Return the rows' keys, and as many folds as a stream is to remember."""
     distinct, first, pattern, counts = np.unique(hashes, True, True, True)
     distinct, first, counts = (
         a[:REMEMBERED_ROWS].copy() for a in (distinct, first, counts)
     )
     seen = Seen(hashes=distinct, folds=folds[first], counts=counts, grid=None)
-    return folds, row_keys(hashes, copy_numbers(pattern)), seen
+    return row_keys(hashes, copy_numbers(pattern)), seen
 
 
 def rows_to_train(
@@ -98,7 +92,9 @@ def rows_to_train(
         input_source(data.X, predictor, held_out),
         data.weight / state.mean_weight,
     )
-    return Rows(inputs, data.y, weight, held_out, keys, noise), state
+    return Rows(
+        inputs, offsets_of(data.X, predictor.inputs), data.y, weight, held_out, keys, noise
+    ), state
 
 
 def untrained(
@@ -121,10 +117,14 @@ def untrained(
         - np.arange(len(scaling["scale"]), 0, -1)
     )
     layers[0][:, numbers[~scaling["varies"]]] = 0
+    if has_text := inputs["offsets"] is not None:
+        layers[-1] *= _CORRECTION
     if not settings.calibrated:
         return Predictor(inputs, sizes, weights, None), TrainingState(seed)
 
     totals = np.bincount(data.y, data.weight / data.mean_weight, data.n_classes) + 1
+    if has_text:  # The evidence has the classes' shares in it already.
+        totals[:] = 1
     layers[-1][:, -1] = [*np.log(totals / totals.sum()), _ABSTAIN_BIAS]
     speeds = np.full(max(data.X.shape[1], sources.max(initial=0) + 1), SPEED, np.float32)
     if len(numbers) > MAX_FEATURES:
@@ -185,5 +185,8 @@ def _fit_inputs(
         embedding=embedding,
         indicators=indicators,
         shares=shares,
+        offsets=None
+        if data.table["text"] is None
+        else np.arange(-data.n_classes, 0) + n_columns,
     )
     return inputs, np.concatenate(sources)

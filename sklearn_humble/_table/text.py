@@ -1,0 +1,109 @@
+"""Columns of free text: how they are told from ids and categories, and what is read.
+
+The matrix holds a text as a category: missing, one that often repeats, or neither.
+`terms.py` turns it into numbers, and `text_model.py` learns from those.
+"""
+
+import re
+from collections import Counter
+from itertools import compress
+
+import numpy as np
+from sklearn.feature_extraction.text import strip_accents_unicode
+
+from .._inputs.cells import TEXT, text_of
+from .._inputs.names import is_missing
+from . import categories
+from .column import Column, Description
+from .numbers import format_of
+
+KINDS = (TEXT,)
+
+LONGEST = 10_000  # A text is cut after so many characters.
+# A short text with so many rows, and this share of all, is a category as well.
+_OFTEN, _OFTEN_SHARE, _SHORT = 10, 0.005, 100
+_FEW_TEXTS, _TEXTS_SEEN = 20, 500
+_CODE = re.compile(r"[!-~]*\d[!-~]*")  # Such as "A-17" or a hash.
+# Scripts without spaces, and emoji. Two of their characters count as a word.
+_WORD = re.compile(
+    r"[\u0e00-\u109f\u1780-\u17ff\u2600-\ua4cf\U0001f000-\U0003ffff]{1,2}|[^\W\d]+"
+)
+
+
+def recognise(column: Column) -> Description | None:
+    """Describe the column if the user names it, or if it holds prose or messy names."""
+    if column.is_text is False or (column.is_text is None and not _looks_like_text(column)):
+        return None
+    counted = [pair for pair in categories.count_levels(column) if pair[0] != [""]]
+    counts = np.array([count for _, count in counted])
+    often = max(_OFTEN, _OFTEN_SHARE * counts.sum())
+    # Were every text a category, no held-out row would show how a new text fares.
+    if len(counts) > _FEW_TEXTS and counts[counts < often].sum() < 0.1 * counts.sum():
+        often = np.inf
+    short = [(names, n) for names, n in counted if n >= often and len(names[0]) <= _SHORT]
+    return categories.describe_levels([([""], 1), *short], 1) | {"kind": TEXT}
+
+
+def read(column: Column, description: Description) -> np.ndarray:
+    """Return the (rows,) codes: 0 for a missing text, and NaN for most others."""
+    if description["n_levels"] > 1:
+        return categories.read(column, description)
+    return np.where(is_missing(column.values), 0, np.nan)
+
+
+def documents(column: Column) -> list[str]:
+    """Return the texts without case and accents, and "" for a missing one."""
+    cells, rows = column.distinct
+    missing = is_missing(np.fromiter(cells, object))
+    texts = [
+        "" if no else folded(text_of(c)[:LONGEST])
+        for c, no in zip(cells, missing, strict=True)
+    ]
+    return [texts[row] for row in rows.tolist()]
+
+
+def folded(text: str) -> str:
+    """Drop case and accents. It works a character at a time, as a graph can too."""
+    return strip_accents_unicode(text).casefold()
+
+
+def _looks_like_text(column: Column) -> bool:
+    if column.values.dtype != object and column.values.dtype.kind not in "UT":
+        return False
+    if column.is_categorical or column.measure is not None or format_of(column):
+        return False
+    cells, rows = column.distinct
+    filled = ~is_missing(np.fromiter(cells, object))
+    counts, texts = (
+        np.bincount(rows)[filled],
+        sorted(text_of(c)[:200] for c in compress(cells, filled)),
+    )
+    sample = [text.casefold() for text in texts[:: 1 + len(texts) // _TEXTS_SEEN]]
+    phrases = {tuple(_WORD.findall(_CODE.sub(" ", text))) for text in sample} - {()}
+    if len(phrases) < 2:
+        return False
+    n_words, rare = (
+        np.mean(list(map(len, phrases))),
+        counts[counts < _OFTEN].sum() / counts.sum(),
+    )
+    if column.is_document and (n_words >= 1.5 or len(texts) <= _FEW_TEXTS):
+        return True
+    single = (counts == 1).sum() / counts.sum()
+    if len(texts) <= _FEW_TEXTS:
+        return bool(n_words >= 3 and single > 0.5)
+    if n_words >= 3:
+        return bool(rare >= 0.05 or (n_words >= 5 and len(phrases) > 2 * _FEW_TEXTS))
+    return rare >= 0.1 and _are_messy_names(sample, phrases, single)
+
+
+def _are_messy_names(
+    sample: list[str], phrases: set[tuple[str, ...]], single: float
+) -> bool:
+    """Clean categories seldom share words, and codes made of letters have one length."""
+    if len(phrases) <= max(_FEW_TEXTS, 0.3 * len(sample)):
+        return False
+    uses = Counter(word for phrase in phrases for word in set(phrase))
+    if np.mean([max(map(uses.__getitem__, phrase)) > 1 for phrase in phrases]) >= 0.3:
+        return True
+    lengths = [len(text) for text in sample if text.replace(" ", "").isalpha()]
+    return single >= 0.3 and len(lengths) > len(sample) / 2 and len(set(lengths)) > 3

@@ -1,0 +1,159 @@
+"""What the texts of a row say of its class: a linear model on their TF-IDF.
+
+Its centred log-probabilities, the *evidence*, follow the other columns of the matrix. A
+training row gets those of a model that saw neither its fold nor a copy of its text.
+"""
+
+import warnings
+from collections.abc import Iterator
+from hashlib import blake2b
+from itertools import product
+from typing import TypedDict
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import SGDClassifier
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.svm import LinearSVC
+
+from .._calibration import CalibrationLoss, parts_of
+from .._inputs.types import Matrix
+from .terms import ANALYZERS, Vocabulary, fit_vocabulary, tf_idf
+
+_MOST_TERMS, _MOST_COEFFICIENTS = 100_000, 5_000_000
+_REMEMBERED_CELLS = 2**19
+_TEXTS_AT_ONCE = 1024
+
+
+class TextModel(TypedDict):
+    """The mean of the folds' models."""
+
+    vocabularies: list[Vocabulary]
+    coefficients: list[np.ndarray]  # For each vocabulary, (terms, K).
+    intercept: np.ndarray
+    # Sorted hashes of some training texts, and their evidence while they were held out. A
+    # stream that brings them again must not get evidence that has seen their labels.
+    hashes: np.ndarray
+    held_out: np.ndarray
+
+
+def fit_text_model(
+    texts: list[list[str]],
+    y: np.ndarray,
+    n_classes: int,
+    weight: np.ndarray,
+    folds: np.ndarray,
+    copies: np.ndarray,
+) -> tuple[TextModel, np.ndarray]:
+    """Return the model and the rows' (rows, K) evidence. `texts` has a list a column."""
+    kinds = list(product(range(len(texts)), ANALYZERS))
+    most = min(_MOST_TERMS, _MOST_COEFFICIENTS // (len(kinds) * n_classes))
+    vocabularies, blocks = zip(
+        *(fit_vocabulary(texts[i], i, kind, most) for i, kind in kinds), strict=True
+    )
+    x = sparse.csr_matrix(sparse.hstack([*blocks, np.ones((len(y), 1))], format="csr"))
+    judges = folds[np.unique(copies, return_index=True)[1]][copies]
+    mean, scores = _cross_fit(x, y, n_classes, weight / weight.max(), folds, judges)
+
+    loss = CalibrationLoss(
+        scores.transpose(0, 2, 1), np.zeros(len(y)), y, weight / weight.max()
+    )
+    _, bias, shares = parts_of(loss.minimum(), n_classes)
+    total = _centred(np.tensordot(shares, mean, 1)).astype(np.float32)
+    evidence = _centred(np.tensordot(shares, scores, 1) + bias).astype(np.float32)
+    hashes, rows = np.unique(_hashes(texts), return_index=True)
+    n_kept = _REMEMBERED_CELLS // n_classes
+    model = TextModel(
+        vocabularies=list(vocabularies),
+        coefficients=np.split(total, np.cumsum([block.shape[1] for block in blocks]))[:-1],
+        intercept=total[-1] + _centred(bias),
+        hashes=hashes[:n_kept].copy(),
+        held_out=evidence[rows[:n_kept]],
+    )
+    return model, evidence
+
+
+def text_evidence(texts: list[list[str]], model: TextModel) -> np.ndarray:
+    """Return the (rows, K) evidence of new rows."""
+    evidence = np.tile(model["intercept"], (len(texts[0]), 1))
+    for vocabulary, coefficients in zip(
+        model["vocabularies"], model["coefficients"], strict=True
+    ):
+        for start in range(0, len(evidence), _TEXTS_AT_ONCE):
+            rows = slice(start, start + _TEXTS_AT_ONCE)
+            x = tf_idf(texts[vocabulary["column"]][rows], vocabulary)
+            x.data = x.data.astype(np.float32)  # Or all coefficients would be copied.
+            evidence[rows] += x @ coefficients
+    return evidence
+
+
+def stream_evidence(texts: list[list[str]], model: TextModel) -> np.ndarray:
+    """Return the evidence of rows to train on, which the model may have seen."""
+    evidence, hashes = text_evidence(texts, model), _hashes(texts)
+    known = np.isin(hashes, model["hashes"])
+    evidence[known] = model["held_out"][np.searchsorted(model["hashes"], hashes[known])]
+    return evidence
+
+
+def _cross_fit(
+    x: Matrix,
+    y: np.ndarray,
+    n_classes: int,
+    weight: np.ndarray,
+    folds: np.ndarray,
+    judges: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each learner's mean (terms + 1, K) coefficients, and its held-out scores."""
+    total = np.zeros((3, x.shape[1], n_classes), np.float32)
+    scores, used = np.zeros((3, len(y), n_classes)), np.unique(judges)
+    for fold in used:
+        train, test = np.flatnonzero((folds != fold) & (judges != fold)), judges == fold
+        if len(np.unique(y[train])) > 1:
+            fitted = _fit_learners(x[train], y[train], n_classes, weight[train])
+            for k, coefficients in enumerate(fitted):
+                total[k] += coefficients / len(used)
+                scores[k, test] = x[test] @ coefficients
+    return total, scores
+
+
+def _fit_learners(
+    x: Matrix, y: np.ndarray, n_classes: int, weight: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Yield the coefficients of three quick learners, each scaled to about log-odds.
+
+    Together they do as well as a logistic regression, in half the time for many classes.
+    """
+    data = {"X": x, "y": y, "sample_weight": weight / weight.mean()}
+    with warnings.catch_warnings():
+        # The folds judge each result as it is.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        svm = LinearSVC(C=0.4, tol=0.1, dual=True, fit_intercept=False, random_state=0).fit(
+            **data
+        )
+        sgd = SGDClassifier(
+            "log_loss",
+            alpha=0.1 / len(y),
+            fit_intercept=False,
+            max_iter=6,
+            tol=None,
+            random_state=0,
+        ).fit(**data)
+        bayes = MultinomialNB(alpha=0.1).fit(**data)
+    for rows in 4 * svm.coef_, sgd.coef_, bayes.feature_log_prob_ / 3:
+        known = np.vstack([-rows, rows]) / 2 if len(rows) == 1 else rows
+        coefficients = np.zeros((x.shape[1], n_classes))
+        coefficients[:, svm.classes_] = _centred(known.T)
+        yield coefficients
+
+
+def _centred(scores: np.ndarray) -> np.ndarray:
+    return scores - scores.mean(axis=-1, keepdims=True)
+
+
+def _hashes(texts: list[list[str]]) -> np.ndarray:
+    rows = ("\0".join(row).encode(errors="replace") for row in zip(*texts, strict=True))
+    return np.frombuffer(
+        b"".join(blake2b(row, digest_size=8).digest() for row in rows), "<u8"
+    )

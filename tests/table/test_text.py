@@ -1,0 +1,199 @@
+"""Free text: what is taken for it, what is learnt, and that held-out rows stay so."""
+
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from onnxruntime import InferenceSession
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
+
+from sklearn_humble import HumbleMLPClassifier, NoveltyAbstainer, decide
+from sklearn_humble._estimator.out_of_fold import Task
+from sklearn_humble._table import text
+from sklearn_humble._table.column import Column
+from sklearn_humble._table.terms import fit_vocabulary, tf_idf
+from sklearn_humble.export import to_onnx
+
+FILLER = [
+    "please",
+    "my",
+    "the",
+    "has",
+    "not",
+    "could",
+    "you",
+    "help",
+    "with",
+    "today",
+    "again",
+    "why",
+    "is",
+    "it",
+    "for",
+    "a",
+    "I",
+]
+TOPICS = {
+    "card": ["card", "r\u00e9silier", "\u94f6\u884c\u5361", "\U0001f4b3"],
+    "login": [
+        "password",
+        "Stra\u00dfe",
+        "\u043f\u0430\u0440\u043e\u043b\u044c",
+        "\ub85c\uadf8\uc778",
+    ],
+    "refund": [
+        "refund",
+        "\u03bb\u03cc\u03b3\u03bf\u03c2",
+        "\u0930\u093f\u092b\u0902\u0921",
+        "money-back",
+    ],
+}
+
+
+def tickets(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(list(TOPICS), n_rows)
+    words = [[*rng.choice(FILLER, 6), rng.choice(TOPICS[topic])] for topic in y]
+    return [" ".join(rng.permutation(row)) + "?" for row in words], y
+
+
+TEXTS, y = tickets(300, 0)
+NEW, y_new = tickets(100, 1)
+ODD = [
+    "",
+    None,
+    " ",
+    "x" * 10**6,
+    "CARD!!",
+    "a\tb\n\nc",
+    "\ufdfa \ufb01 \u2103 \u0130",
+    "card " * 3000 + "refund " * 9000,
+]
+rng = np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def router(small):
+    return small(max_iter=6).fit(TEXTS, y)
+
+
+def letters(n, length):
+    return [
+        "".join(row) for row in rng.choice(list("abcdefghijklmnopqrstuvwxyz"), (n, length))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_text"),
+    [
+        (TEXTS, True),
+        (TEXTS[:60] * 5, True),
+        (["".join(map(chr, row)) for row in rng.integers(0x4E00, 0x4F00, (300, 12))], True),
+        (
+            [
+                f"{a} {b}"
+                for a, b in zip(
+                    rng.choice(FILLER, 300), rng.choice(letters(20, 7), 300), strict=True
+                )
+            ],
+            True,
+        ),
+        ([f"{k:032x}" for k in rng.integers(2**62, size=300)], False),
+        ([f"Order {k}" for k in range(300)], False),
+        (letters(300, 10), False),
+        (rng.choice(letters(60, 5) + letters(60, 8), 600), False),
+        (rng.choice(TEXTS[:6], 300), False),
+    ],
+)
+def test_prose_and_messy_names_are_told_from_ids_and_categories(cells, is_text):
+    assert bool(text.recognise(Column("x", np.array(cells, object)))) == is_text
+
+
+def test_documents_in_any_container_and_case(router):
+    assert router.text_features_ == [0]
+    assert router.score(NEW, y_new) > 0.97
+    expected = router.predict_proba(NEW)
+    upper = [unicodedata.normalize("NFD", cell.upper()) for cell in NEW]
+    for X in pd.Series(NEW), pl.Series(NEW), np.array(NEW), [[cell] for cell in NEW], upper:
+        assert_array_equal(router.predict_proba(X), expected)
+    assert_allclose(router.predict_proba(NEW[:1]), expected[:1])
+
+
+def test_empty_and_long_texts(router):
+    assert router.predict(ODD)[[0, 1, 2, 7]].tolist() == ["abstain"] * 3 + ["card"]
+
+
+def test_the_terms_are_those_of_scikit_learn():
+    texts = list(dict.fromkeys(map(text.folded, TEXTS)))
+    vocabulary, x = fit_vocabulary(texts, 0, "characters", 10**6)
+    theirs = TfidfVectorizer(
+        analyzer="char_wb", ngram_range=(2, 4), min_df=2, sublinear_tf=True
+    )
+    expected = theirs.fit_transform(texts).toarray()
+    assert_allclose(x.toarray(), expected, atol=1e-6)
+    assert_allclose(tf_idf(texts, vocabulary).toarray(), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("n_copies", "order"), [(4, {}), (12, {}), (4, {"time_column": "t"})]
+)
+def test_copies_with_random_labels_leave_the_model_unsure(small, n_copies, order):
+    labels = np.tile(np.random.default_rng(5).integers(2, size=100), n_copies)
+    X = pd.DataFrame({"body": TEXTS[:100] * n_copies, "t": range(100 * n_copies)})
+    model = small(gamma=0, max_iter=10, **order).fit(X, labels)
+    assert model.predict_proba(X[:100].assign(body=NEW)).max(axis=1).mean() < 0.65
+
+
+def test_a_wrapper_keeps_copies_in_one_fold(small):
+    for train, test in Task(small(), TEXTS[:50] * 3, np.tile(y[:50], 3), {}).splits(
+        3, None, 0, stratify=True
+    ):
+        assert not np.isin(test % 50, train % 50).any()
+
+
+def test_several_texts_beside_other_columns_with_weights(make_table_model):
+    X = pd.DataFrame(
+        {"x": np.arange(300) % 7, "title": TEXTS, "body": TEXTS[::-1], "k": "a"}
+    )
+    weight = np.arange(300) % 3
+    model = make_table_model().fit(X, y, weight, groups=np.arange(300) // 2)
+    assert model.text_features_ == ["title", "body"]
+    assert model.score(X[:100].assign(title=NEW), y_new) > 0.9
+    with pytest.warns(UserWarning, match="looks like ids or free text"):
+        assert make_table_model(text_features=None, gamma=0).fit(X, y).text_features_ == []
+
+
+def test_a_stream_does_not_judge_by_texts_that_it_has_learnt(small):
+    model, labels = small(gamma=0), np.random.default_rng(5).integers(2, size=300)
+    for _ in range(12):
+        model.partial_fit(TEXTS, labels, classes=[0, 1])
+    assert model.history_["held_out_loss"][-1] > 0.64
+    assert (
+        small().partial_fit(TEXTS, y, classes=y).partial_fit(NEW, y_new).score(NEW, y_new)
+        > 0.9
+    )
+
+
+def test_it_saves_as_plain_arrays(router):
+    loaded = skops.io.loads(skops.io.dumps(router), trusted=[HumbleMLPClassifier])
+    assert_array_equal(loaded.predict_proba(NEW), router.predict_proba(NEW))
+
+
+def test_the_guard_flags_gibberish_and_another_language(router):
+    guard = NoveltyAbstainer(FrozenEstimator(router)).fit(TEXTS, y)
+    strange = ["xqzt kjhw vvbnm", "ich habe meine Karte gestern verloren"]
+    assert decide(guard, strange)["reason"].tolist() == ["unfamiliar"] * 2
+    assert (decide(guard, NEW)["reason"] == "unfamiliar").mean() < 0.05
+
+
+def test_the_graph_reads_any_script_as_predict_does(router):
+    session = InferenceSession(to_onnx(router, TEXTS).SerializeToString())
+    rows = [*NEW, *map(str.upper, NEW), "", *(cell[:20_000] for cell in ODD[3:])]
+    proba = session.run(["probabilities"], {"X": np.array(rows, object)[:, None]})[0]
+    assert_allclose(proba, router.predict_proba(rows), atol=1e-5)
+    assert session.run(None, {"X": np.empty((0, 1), object)})[2].shape == (0, 3)
