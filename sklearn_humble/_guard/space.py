@@ -17,7 +17,7 @@ from .._table.table import Table, date_columns, n_levels
 from .spread import counter_spans, sentinel_runs, spreads
 
 # Values this close, relative to their size, differ only by a trip through float32.
-_ROUNDING = 1e-6
+NOISE = 1e-6
 # A constant column has no spread, so a large change is measured in its own units.
 _CONSTANT_SCALE = 10.0
 _DECISIVE_JUMP = 1e6
@@ -159,7 +159,7 @@ def _centered(X: Matrix, space: Space) -> Matrix:
         Z = centered(X, space["center"])
         cells, columns = cells_and_columns(Z)
         for sentinel in space["sentinels"]:
-            cells[abs(cells / sentinel[columns] - 1) <= _ROUNDING] = np.nan
+            cells[abs(cells / sentinel[columns] - 1) <= NOISE] = np.nan
     return Z
 
 
@@ -168,7 +168,7 @@ def _scale(cells: np.ndarray, columns: np.ndarray | slice, space: Space) -> None
     constant = space["constant"][columns]
     jumped = None
     if constant.any():
-        noise = _ROUNDING * np.maximum(abs(space["center"][columns]), 0.1)
+        noise = NOISE * np.maximum(abs(space["center"][columns]), 0.1)
         jumped = constant & (abs(cells) > noise)
     with np.errstate(over="ignore"):
         cells /= space["scale"][columns]

@@ -1,5 +1,6 @@
 """Serve a fitted abstainer without Python. This needs the ``onnx`` extra."""
 
 from ._export import to_onnx
+from ._manifest import make_feed
 
-__all__ = ["to_onnx"]
+__all__ = ["make_feed", "to_onnx"]

@@ -13,28 +13,35 @@ from .._inputs.names import is_null, shown
 from .._inputs.types import Estimator, Features
 from ._feed import columns_of, holds_text, names_of, unseen_value
 from ._graph import open_session
-from ._rows import GraphInputs
+from ._manifest import make_feed
 
 TOLERANCE = 1e-3  # In a probability.
 _MOST_WRONG = 0.001  # The share of rows that rounding may send down another branch.
 _CHUNK_ROWS = 512
 _PROBE_ROWS = 256
+# Rows, the model's labels and probabilities, and words for those rows.
+_Probe = tuple[Features, np.ndarray, np.ndarray, str]
 
 
 def check_graph(
-    graph: onnx.ModelProto,
-    inputs: GraphInputs,
-    model: Estimator,
-    X: Features,
-    labels: np.ndarray,
+    graph: onnx.ModelProto, model: Estimator, X: Features, labels: np.ndarray
 ) -> None:
     """Raise unless the graph gives the model's `labels` of X, and its probabilities."""
     session = open_session(graph)
 
+    def run(X: Features, what: str) -> list[np.ndarray]:
+        feed = make_feed(graph, X)
+        try:
+            return session.run(["label", "probabilities"], feed)
+        except Exception as error:  # The runtime's errors have no base class of their own.
+            raise ValueError(
+                f"The model cannot be exported: its graph fails on {what}. {error}"
+            ) from error
+
     def compare(X: Features, labels: np.ndarray, proba: np.ndarray, what: str) -> None:
         chunks = np.array_split(np.arange(len(labels)), -(-len(labels) // _CHUNK_ROWS))
-        parts = [session.run(None, inputs.feed(take_rows(X, rows))) for rows in chunks]
-        got, _, got_proba = map(np.concatenate, zip(*parts, strict=True))
+        parts = [run(take_rows(X, rows), what) for rows in chunks]
+        got, got_proba = map(np.concatenate, zip(*parts, strict=True))
         gaps = np.nan_to_num(abs(got_proba - proba), nan=1).max(axis=1)
         wrong = (got != labels) | (gaps > TOLERANCE)
         if wrong.mean() > _MOST_WRONG:
@@ -47,45 +54,53 @@ def check_graph(
             )
 
     compare(X, labels, model.predict_proba(X), "rows of X")
-    rows = take_rows(X, np.arange(_PROBE_ROWS) % len(labels))
-    for value, indices in _what_to_probe(X, inputs):
-        for probe in _probes(model, rows, value, indices):
-            compare(*probe)
+    for probe in _all_probes(model, X):
+        compare(*probe)
 
 
-def _what_to_probe(X: Features, inputs: GraphInputs) -> Iterator[tuple[str, list[int]]]:
-    """A column that has holes in X has shown them in the spelling that the model knows."""
+def _all_probes(model: Estimator, X: Features) -> Iterator[_Probe]:
     if sparse.issparse(X):
         return
-    columns = columns_of(X)
-    yield "missing", [i for i, c in enumerate(columns) if not _has_holes(c)]
-    is_text = [slot.is_text for slot in inputs.rows.slots]
-    yield (
+    columns, rows = columns_of(X), take_rows(X, np.arange(_PROBE_ROWS) % count_rows(X))
+    holes = np.array([is_null(c) if c.dtype == object else c != c for c in columns])
+    # A column of objects has shown its holes in the spelling that the model knows.
+    free = [i for i, c in enumerate(columns) if c.dtype != object or not holes[i].any()]
+    yield from _probes(model, rows, "missing", free)
+    yield from _probes(
+        model,
+        rows,
         "unseen",
-        [
-            i
-            for i, column in enumerate(columns)
-            if (holds_text(column) if is_text[i] else column.dtype.kind in "iuf")
-        ],
+        [i for i, c in enumerate(columns) if c.dtype.kind in "iuf" or holds_text(c)],
     )
+    if holes.any():
+        with_holes = take_rows(X, np.flatnonzero(holes.any(axis=0))[:_PROBE_ROWS])
+        yield from _answered(model, with_holes, "rows of X with missing values")
+    empty = take_rows(X, np.arange(1))
+    for index in free[:_PROBE_ROWS]:
+        empty = _altered(empty, "missing", [index])
+    yield from _answered(model, empty, "rows of nothing but missing values")
+
+
+def _answered(model: Estimator, X: Features, what: str) -> list[_Probe]:
+    """Return the rows with the model's answers. What it refuses has none to compare."""
+    try:
+        return [(X, model.predict(X), model.predict_proba(X), what)]
+    except (ValueError, TypeError, AttributeError):
+        return []
 
 
 def _probes(
     model: Estimator, rows: Features, value: str, indices: list[int]
-) -> Iterator[tuple[Features, np.ndarray, np.ndarray, str]]:
-    """Yield altered rows and the model's answers. What it refuses has none to compare."""
-    if not indices:
-        return
-    altered = _altered(rows, value, indices[:_PROBE_ROWS])
-    try:
-        labels, proba = model.predict(altered), model.predict_proba(altered)
-    except (ValueError, TypeError, AttributeError):
-        for index in indices[:_PROBE_ROWS] if len(indices) > 1 else ():
-            yield from _probes(model, rows, value, [index])
+) -> Iterator[_Probe]:
+    """Alter these columns together, or one at a time if the model refuses that."""
+    if not (indices := indices[:_PROBE_ROWS]):
         return
     names = names_of(rows)
     where = shown([names[i] for i in indices] if names else indices)
-    yield altered, labels, proba, f"rows with {value} values in the columns {where}"
+    what = f"rows with {value} values in the columns {where}"
+    yield from (probes := _answered(model, _altered(rows, value, indices), what))
+    for index in indices if len(indices) > 1 and not probes else ():
+        yield from _probes(model, rows, value, [index])
 
 
 def _altered(rows: Features, value: str, indices: list[int]) -> Features:
@@ -117,7 +132,3 @@ def _altered(rows: Features, value: str, indices: list[int]) -> Features:
             places = np.flatnonzero(turn == k).tolist()
             altered = altered.with_columns(series.scatter(places, [new] * len(places)))
     return altered if is_pandas else altered.to_native()
-
-
-def _has_holes(column: np.ndarray) -> bool:
-    return bool((is_null(column) if column.dtype == object else column != column).any())

@@ -10,23 +10,29 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 
-def to_onnx(model: Estimator, X: Features) -> "ModelProto":
+def to_onnx(model: Estimator, X: Features, *, reasons: bool = False) -> "ModelProto":
     """Return an ONNX graph that decides as ``model.predict`` does, and check that it does.
 
     The graph is run in onnxruntime on X, and on copies of some rows with missing and
     unseen values. Read more in :doc:`/export`.
+
+    **The graph of a** :class:`~sklearn_humble.NoveltyAbstainer` **holds up to 10,000
+    training rows**, scaled but recoverable.
 
     Parameters
     ----------
     model : fitted abstainer
         A :class:`~sklearn_humble.HumbleMLPClassifier` or
         :class:`~sklearn_humble.HumbleEnsembleClassifier`, or a
+        :class:`~sklearn_humble.NoveltyAbstainer`,
         :class:`~sklearn_humble.ThresholdAbstainer` or
         :class:`~sklearn_humble.CostAbstainer` around these, each other, ``"precomputed"``
         or anything that skl2onnx converts. It may be frozen, or end a pipeline or a search.
     X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
         Some hundreds of typical rows, as `predict` takes them. They give the graph its
         inputs, and it is checked on them.
+    reasons : bool, default=False
+        Add a fourth output, ``reason``, with the strings of :func:`~sklearn_humble.decide`.
 
     Returns
     -------
@@ -41,16 +47,9 @@ def to_onnx(model: Estimator, X: Features) -> "ModelProto":
         If a part of the model cannot be exported, or if the graph differs from the model on
         more than 0.1% of the rows, in the label or by more than 0.001 in a probability.
 
-    Notes
-    -----
-    Every input is either a string or a double.
-
-    - Text, and a category that holds text, is a string. A missing one is ``""``.
-    - A number, and a category's numeric code, is a double. A missing one is NaN. So is
-      text that the model reads as a number.
-    - A boolean is 0.0 or 1.0.
-    - A date is its seconds since 1970, in UTC if it has a zone, and a duration is its
-      seconds.
+    See Also
+    --------
+    make_feed : Turns rows into the graph's inputs.
 
     Examples
     --------
@@ -75,6 +74,6 @@ def to_onnx(model: Estimator, X: Features) -> "ModelProto":
     with warnings.catch_warnings():
         # What X deserves has just been said. The rest is about our own trials.
         warnings.simplefilter("ignore")
-        graph, inputs = build_graph(model, X)
-        check_graph(graph, inputs, model, X, labels)
+        graph = build_graph(model, X, reasons)
+        check_graph(graph, model, X, labels)
     return graph

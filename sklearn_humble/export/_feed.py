@@ -25,7 +25,18 @@ def columns_of(X: Features) -> list[np.ndarray]:
     if (frame := as_frame(X)) is not None:
         return [_values(series) for series in frame.iter_columns()]
     array = as_array(X)
-    return list(array.reshape(len(array), -1).T)
+    return [array] if array.ndim == 1 else list(array.T)
+
+
+def named_columns(X: Features) -> list[Column]:
+    """Return `columns_of`, with their names and whether they have a time zone."""
+    values = columns_of(X)
+    if (frame := as_frame(X)) is None:
+        return list(map(Column, range(len(values)), values))
+    zones = [
+        getattr(dtype, "time_zone", None) is not None for dtype in frame.schema.dtypes()
+    ]
+    return list(map(Column, frame.columns, values, zones))
 
 
 def holds_text(values: np.ndarray) -> bool:

@@ -25,11 +25,16 @@ _EXACT = 1e-9  # A conversion that is this close has kept the doubles throughout
 # A step that is wrong on more rows is named. Fewer are left to the check of the whole.
 _MOST_WRONG = 0.01
 _REASON_LENGTH = 300
+_TERMS_TRIED = 50
+# skl2onnx's own patterns know only ASCII, and take one letter for a word.
+_TOKENS = {r"(?u)\b\w\w+\b": r"[\pL\pN_]{2,}", r"(?u)\b\w+\b": r"[\pL\pN_]+"}
 
 
 class _Trial(NamedTuple):
     model: onnx.ModelProto
-    inputs: list[tuple[list[int], np.dtype]]  # The columns in each input, and their dtype.
+    inputs: list[
+        tuple[list[int], np.ndarray]
+    ]  # The columns in each input, and one row of it.
     dtype: np.dtype  # Of the output.
     errors: np.ndarray  # The largest in each row of the sample.
 
@@ -63,9 +68,37 @@ def convert(step: Estimator, rows: Rows, expected: np.ndarray) -> Tensor:
             f"{name} cannot be exported: skl2onnx's graph disagrees with it on "
             f"{best.n_wrong} of {len(expected)} rows, by up to {best.errors.max():.2g}."
         )
-    inputs = [rows.block(columns).astype(dtype) for columns, dtype in best.inputs]
+    if isinstance(step, CountVectorizer):
+        _try_awkward_texts(step, rows)
+    # Some operators fail on no rows, so one row of the sample always goes along.
+    inputs = [
+        rows.block(columns).astype(spare.dtype).op("Concat", spare, axis=0)
+        for columns, spare in best.inputs
+    ]
     output = Tensor(rows.graph, rows.graph.include(best.model, inputs), best.dtype)
-    return output.reshape(-1, expected.shape[1])
+    return output.reshape(-1, expected.shape[1]).cut(0, -1)
+
+
+def _try_awkward_texts(step: CountVectorizer, rows: Rows) -> None:
+    """Tokenizers differ on capitals, accents and short words, which a sample may lack."""
+    terms = step.get_feature_names_out()
+    terms = [
+        *terms[:: 1 + len(terms) // _TERMS_TRIED],
+        *[t for t in terms if not t.isascii()][:_TERMS_TRIED],
+    ]
+    texts = [
+        text
+        for term in terms
+        for text in (term, term.upper(), f"\u00e9{term}, {term}!", term.replace(" ", " a "))
+    ]
+    expected = step.transform(texts).toarray()
+    trial = _try(step, Rows(rows.graph, rows.slots, texts), [[0]], np.float32, expected)
+    if trial.n_wrong:
+        raise ValueError(
+            f"{type(step).__name__} cannot be exported: skl2onnx's graph reads the text "
+            f"{texts[trial.errors.argmax()]!r} otherwise. Use its default analyzer, or "
+            "give the text to the network, which exports any script."
+        )
 
 
 def _layouts(rows: Rows) -> list[list[list[int]]]:
@@ -94,6 +127,8 @@ def _try(
     options: dict[int, dict[str, Any]] = {}
     if isinstance(step, CountVectorizer):  # The default, en_US, is often not installed.
         options[id(step)] = {"locale": "C.UTF-8"}
+        if step.analyzer == "word" and step.token_pattern in _TOKENS:
+            options[id(step)]["tokenexp"] = _TOKENS[step.token_pattern]
     elif hasattr(step, "predict_proba"):
         options[id(step)] = {"zipmap": False}
     model = convert_sklearn(step, initial_types=types, options=options, target_opset=OPSETS)
@@ -102,5 +137,5 @@ def _try(
     got = open_session(model).run(None, feed)[-1].reshape(expected.shape)
     same = (got == expected) | (np.isnan(got) & np.isnan(expected))
     errors = np.where(same, 0, abs(got - expected) / np.maximum(abs(expected), 1))
-    inputs = [(i, block.dtype) for i, block in zip(layout, blocks, strict=True)]
+    inputs = [(i, block[:1]) for i, block in zip(layout, blocks, strict=True)]
     return _Trial(model, inputs, got.dtype, np.nan_to_num(errors, nan=np.inf).max(axis=1))

@@ -1,10 +1,13 @@
 """Walk a fitted model from the outside in, and give each part to its converter."""
 
+import json
+
 import numpy as np
 import onnx
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
+from .. import __version__
 from .._calibration import uncalibrated
 from .._cost import CostAbstainer
 from .._ensemble import HumbleEnsembleClassifier
@@ -16,18 +19,28 @@ from .._inputs.containers import count_rows, take_columns, take_rows
 from .._inputs.labels import label_table
 from .._inputs.types import Estimator, Features
 from .._mlp import HumbleMLPClassifier
+from .._novelty import NoveltyAbstainer
+from .._rules.decisions import Reason
 from .._threshold import ThresholdAbstainer
 from ._foreign import convert
 from ._graph import Graph, Tensor, declare
+from ._guard import unfamiliar
 from ._members import blend_probabilities
 from ._network import abstention_is_largest, class_probabilities, outputs
-from ._rows import OUTPUTS, GraphInputs, Rows
+from ._rows import GraphInputs, Rows
 from ._rules import Opinion, answer_or_abstain, by_cost, by_threshold, within_limits
 from ._steps import transformed
 from ._table import table_matrix
 from ._trees import FORESTS, boosting_probabilities, forest_probabilities
 
-_OURS = HumbleMLPClassifier, HumbleEnsembleClassifier, ThresholdAbstainer, CostAbstainer
+_OURS = (
+    HumbleMLPClassifier,
+    HumbleEnsembleClassifier,
+    ThresholdAbstainer,
+    CostAbstainer,
+    NoveltyAbstainer,
+)
+_REASONS = np.array([reason.name.lower() if reason else "" for reason in Reason])
 _SAMPLE_ROWS = 500  # Each step of a pipeline is tried on this many rows of X.
 
 
@@ -41,38 +54,60 @@ def check_exportable(model: Estimator) -> None:
         )
 
 
-def build_graph(model: Estimator, X: Features) -> tuple[onnx.ModelProto, GraphInputs]:
-    """Return the graph, and what turns rows like X into its feed."""
+def build_graph(model: Estimator, X: Features, reasons: bool) -> onnx.ModelProto:
+    """Return the graph, with all that a server must know in its metadata."""
     graph, n_rows = Graph(), count_rows(X)
     spread = np.linspace(0, n_rows - 1, min(n_rows, _SAMPLE_ROWS)).astype(int)
-    inputs = GraphInputs(graph, take_rows(X, spread))
+    names = ["label", "abstained", "probabilities", *["reason"] * bool(reasons)]
+    inputs = GraphInputs(graph, take_rows(X, spread), names)
     steps, final = unwrap(model)
-    opinion, codes = _decide(final, transformed(steps, inputs.rows))
-    codes = within_limits(codes, opinion).reshape(-1)
-    label = codes.look_up(label_table(final.classes_, final.abstain_label_))
-    results = label, codes.equals(opinion.n_classes), opinion.proba.astype(float)
+    opinion, codes, why = _decide(final, transformed(steps, inputs.rows))
+    codes, reason = (part.reshape(-1) for part in within_limits(codes, opinion, why))
+    labels = label_table(final.classes_, final.abstain_label_)
+    results = (
+        codes.look_up(labels),
+        codes.equals(opinion.n_classes),
+        opinion.shown(),
+        reason.look_up(_REASONS),
+    )
     declared = []
-    for name, result in zip(OUTPUTS, results, strict=True):
+    for name, result in zip(names, results, strict=False):
         graph.alias(result, name)
-        widths = [opinion.n_classes] if result is results[-1] else []
-        declared.append(declare(name, result.dtype, *widths))
-    return graph.to_model(inputs.declare(), declared), inputs
+        declared.append(
+            declare(name, result.dtype, *[opinion.n_classes] * (name == "probabilities"))
+        )
+    built = graph.to_model(inputs.declare(), declared)
+    metadata = {
+        "classes": labels[:-1].tolist(),
+        "abstain_label": labels[-1:].tolist()[0],
+        "reasons": _REASONS.tolist(),
+        "inputs": inputs.entries(),
+    }
+    texts = {key: json.dumps(value) for key, value in metadata.items()}
+    built.producer_version = __version__
+    onnx.helper.set_model_props(built, texts | {"version": __version__})
+    return built
 
 
-def _decide(model: Estimator, rows: Rows) -> tuple[Opinion, Tensor]:
-    """Return an abstainer's opinion, and its (rows, 1) decisions."""
+def _decide(model: Estimator, rows: Rows) -> tuple[Opinion, Tensor, Reason]:
+    """Return a model's opinion, its rule's (rows, 1) decisions, and that rule's reason."""
+    if isinstance(model, NoveltyAbstainer):  # It keeps the decisions of the model inside.
+        far, (steps, inner) = unfamiliar(model, rows), unwrap(model.estimator_)
+        opinion, codes, why = _decide(inner, transformed(steps, rows))
+        return opinion.flagging(far), codes, why
     if isinstance(model, HumbleMLPClassifier):
         opinion, abstention_wins = _network_opinion(model, rows)
         if model._predictor.calibration is None and model.gamma:
-            return opinion, answer_or_abstain(opinion, abstention_wins)
+            return opinion, answer_or_abstain(opinion, abstention_wins), Reason.UNSURE
     else:
         opinion = _opinion(model, rows)
+    if isinstance(model, CostAbstainer):
+        return opinion, by_cost(model.costs_, opinion), Reason.COST
     if isinstance(model, ThresholdAbstainer):
         _refuse_callables(model)
-        return opinion, by_threshold(model, opinion, rows)
-    if isinstance(model, CostAbstainer):
-        return opinion, by_cost(model.costs_, opinion)
-    return opinion, answer_or_abstain(opinion, opinion.proba.max() < float(model.gamma))
+        return opinion, by_threshold(model, opinion, rows), Reason.UNSURE
+    gamma = float(model.gamma) if isinstance(model, BaseAbstainer) else 0.0
+    return opinion, answer_or_abstain(opinion, opinion.proba.max() < gamma), Reason.UNSURE
 
 
 def _opinion(model: Estimator, rows: Rows) -> Opinion:
@@ -90,6 +125,9 @@ def _opinion(model: Estimator, rows: Rows) -> Opinion:
             rows = Rows(rows.graph, slots, take_columns(rows.sample, kept.tolist()))
         opinion = _opinion(model.estimator_, rows)
         return opinion._replace(never_answer=opinion.never_answer | model._never_answer)
+    if isinstance(model, NoveltyAbstainer):
+        far = unfamiliar(model, rows)
+        return _opinion(model.estimator_, rows).flagging(far)
     if isinstance(model, CostAbstainer):
         return _opinion(model.estimator_, rows)
     if isinstance(model, HumbleMLPClassifier):
@@ -136,7 +174,7 @@ def _foreign_opinion(model: Estimator, rows: Rows) -> Opinion:
 
 def _member(name: str, member: Estimator, rows: Rows) -> Tensor:
     try:
-        return _opinion(member, rows).proba.astype(float)
+        return _opinion(member, rows).shown()
     except ValueError as error:
         raise ValueError(f"In the member {name!r} of extra_estimators: {error}") from error
 

@@ -4,16 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
-import numpy as np
 import onnx
 
+from .._inputs.cells import NUMBER, TEXT
 from .._inputs.containers import as_frame
 from .._inputs.types import Features
+from .._table.categories import CATEGORY
 from .._table.column import Description
-from ._feed import as_block, columns_of, holds_text, names_of
+from .._table.strangeness import STRANGENESS
+from ._feed import columns_of, holds_text, named_columns, names_of
 from ._graph import Graph, Tensor, declare, side_by_side
-
-OUTPUTS = "label", "abstained", "probabilities"
+from ._manifest import Entry
 
 
 @dataclass(eq=False)
@@ -26,6 +27,22 @@ class Slot:
     is_text: bool = False
     is_open: bool = False  # An input that nothing has read yet may still change its type.
     readers: list[Description] = field(default_factory=list)  # How our tables read it.
+    kind: str = NUMBER  # What the sample holds, if it is fed as doubles.
+    is_verbatim: bool = False  # Whether another library's step sees its spelling.
+
+    def entry(self, name: str | None) -> Entry:
+        """Describe an input."""
+        kinds = [reader["kind"] for reader in self.readers]
+        kinds = kinds or [CATEGORY if self.is_text else self.kind]
+        levels = (level for reader in self.readers for level in reader.get("levels", ()))
+        blanks = (blank for reader in self.readers for blank in reader.get("blanks", ()))
+        return Entry(
+            name=name,
+            type="string" if self.is_text else "double",
+            kind=TEXT if {TEXT, STRANGENESS} & set(kinds) else kinds[-1],
+            categories=[] if self.is_verbatim else list(dict.fromkeys(levels)),
+            blanks=sorted(set(blanks)),
+        )
 
 
 @dataclass(frozen=True)
@@ -84,12 +101,12 @@ class Rows:
 class GraphInputs:
     """The graph's inputs. They are declared last, when the model has chosen their types."""
 
-    def __init__(self, graph: Graph, sample: Features) -> None:
+    def __init__(self, graph: Graph, sample: Features, outputs: list[str]) -> None:
         self._names, columns = names_of(sample), columns_of(sample)
-        if taken := sorted({*OUTPUTS, ""}.intersection(self._names or ())):
+        if taken := sorted({*outputs, ""}.intersection(self._names or ())):
             raise ValueError(
                 f"Column {taken[0]!r} cannot name an input of the graph, whose outputs are "
-                f"{list(OUTPUTS)}. Rename the column, and fit again."
+                f"{outputs}. Rename the column, and fit again."
             )
         self._is_matrix = as_frame(sample) is None and columns[0].dtype.kind in "biuf"
         if self._is_matrix:
@@ -99,6 +116,8 @@ class GraphInputs:
                 Slot(graph.new_name(), is_text=holds_text(column), is_open=True)
                 for column in columns
             ]
+            for slot, column in zip(slots, named_columns(sample), strict=True):
+                slot.kind = next((k for k in column.parsed[1] if k != TEXT), NUMBER)
             self.rows = Rows(graph, slots, sample)
 
     def declare(self) -> list[onnx.ValueInfoProto]:
@@ -121,12 +140,10 @@ class GraphInputs:
         graph.nodes += later
         return declared
 
-    def feed(self, X: Features) -> dict[str, np.ndarray]:
-        """Return rows as the finished graph takes them."""
-        columns, is_text = columns_of(X), [slot.is_text for slot in self.rows.slots]
-        if self._names is None:
-            return {"X": as_block(columns, is_text)}
-        return {n: as_block([columns[i]], [is_text[i]]) for i, n in enumerate(self._names)}
+    def entries(self) -> list[Entry]:
+        """Describe each column, for the graph's metadata."""
+        names = self._names
+        return [s.entry(names[i] if names else None) for i, s in enumerate(self.rows.slots)]
 
 
 def is_blank(text: Tensor) -> Tensor:

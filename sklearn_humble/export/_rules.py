@@ -8,6 +8,8 @@ from scipy.special import entr
 from .._estimator.reading import WIDEST_GAP
 from .._rules.confidence import confidences
 from .._rules.cost import TIE
+from .._rules.decisions import Reason
+from .._table.categories import CATEGORY
 from .._threshold import ThresholdAbstainer
 from ._encoders import category_codes
 from ._graph import Tensor
@@ -28,10 +30,25 @@ class Opinion(NamedTuple):
     never_answer: np.ndarray  # (K,) bool
     is_exact: bool = False  # Whether they equal Python's to the last bit.
     n_votes: int = 1  # Exact ones are often multiples of one over this.
+    unfamiliar: Tensor | None = None  # (rows, 1) bool
 
     @property
     def n_classes(self) -> int:
         return len(self.never_answer)
+
+    def flagging(self, far: Tensor) -> "Opinion":
+        return self._replace(
+            unfamiliar=far if self.unfamiliar is None else far | self.unfamiliar
+        )
+
+    def shown(self) -> Tensor:
+        """Return ``predict_proba``, which is flat for an unfamiliar row."""
+        proba = self.proba.astype(float)
+        return (
+            proba
+            if self.unfamiliar is None
+            else proba.replace(self.unfamiliar, 1 / self.n_classes)
+        )
 
 
 def answer_or_abstain(opinion: Opinion, abstain: Tensor) -> Tensor:
@@ -62,13 +79,22 @@ def by_cost(costs: np.ndarray, opinion: Opinion) -> Tensor:
     return (0 - (expected + allowance)).argmax()
 
 
-def within_limits(codes: Tensor, opinion: Opinion) -> Tensor:
-    """Abstain on forbidden classes, and where `predict` would refuse the probabilities."""
+def within_limits(codes: Tensor, opinion: Opinion, why: Reason) -> tuple[Tensor, Tensor]:
+    """Return the decisions and reasons, as `Decisions.of` does.
+
+    Also abstain where `predict` would refuse the probabilities.
+    """
     total, n_classes = opinion.proba.sum(), opinion.n_classes
     is_sound = ((total - 1).op("Abs") < WIDEST_GAP) | total.equals(0)
     is_sound &= (0 - opinion.proba).max() < _SLACK
-    allowed = np.where([*opinion.never_answer, True], n_classes, np.arange(n_classes + 1))
-    return codes.replace(~is_sound, n_classes).look_up(allowed)
+    codes = codes.replace(~is_sound, n_classes)
+    abstained = codes.equals(n_classes)
+    reason = (codes * 0).replace(abstained, why)
+    choice = codes.replace(abstained, opinion.proba.argmax())
+    reason = reason.replace(choice.look_up(opinion.never_answer), Reason.NEVER_ANSWER)
+    if opinion.unfamiliar is not None:
+        reason = reason.replace(opinion.unfamiliar, Reason.UNFAMILIAR)
+    return codes.replace(reason > 0, n_classes), reason
 
 
 def _confidence(model: ThresholdAbstainer, opinion: Opinion) -> Tensor:
@@ -109,4 +135,8 @@ def _group_codes(model: ThresholdAbstainer, rows: Rows) -> Tensor:
     name, index = model._by
     if name is not None and hasattr(rows.sample, "columns"):
         index = rows.position(name)
+    if names := [group for group in model._groups if isinstance(group, str)]:
+        rows.slots[index].readers.append(
+            {"kind": CATEGORY, "levels": dict.fromkeys(names, 0)}
+        )
     return category_codes(rows, index, model._groups, f"by={model.by!r}")

@@ -27,6 +27,9 @@ def transformed(steps: list[Estimator], rows: Rows) -> Rows:
     """Pass the rows through fitted transformers."""
     for step in steps:
         if step is not None and not isinstance(step, str):  # As "passthrough" is.
+            if type(step) not in (ColumnTransformer, Pipeline):
+                for slot in rows.slots:
+                    slot.is_verbatim = True
             result = step.transform(rows.sample)
             rows = Rows(rows.graph, _slots(step, rows, result), result)
     return rows

@@ -1,4 +1,4 @@
-"""The graph is fed as the manual says, and compared on rows that its check never saw."""
+"""The graph is compared on rows that its check never saw."""
 
 import pickle
 import subprocess
@@ -48,29 +48,14 @@ from sklearn_humble import (
     ReviewerAbstainer,
     ThresholdAbstainer,
 )
-from sklearn_humble.export import _models, to_onnx
+from sklearn_humble.export import _models, make_feed, to_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-EPOCH = pd.Timestamp(0, tz="UTC")
-
-
-def cells(column, kind):
-    if kind == "tensor(string)":
-        return column.astype("string").fillna("").to_numpy(object)
-    if column.dtype.kind == "M" or column.name == "day_text":
-        column = pd.to_datetime(column, utc=True) - EPOCH
-    if column.dtype.kind == "m":
-        column = column.dt.total_seconds()
-    return pd.to_numeric(column.astype(object), errors="coerce").to_numpy(float)
 
 
 def serve(graph, X):
     session = InferenceSession(graph.SerializeToString())
-    if isinstance(X, pd.DataFrame):
-        feed = {i.name: cells(X[i.name], i.type)[:, None] for i in session.get_inputs()}
-    else:
-        feed = {"X": X}
-    return session.run(["label", "abstained", "probabilities"], feed)
+    return session.run(["label", "abstained", "probabilities"], make_feed(graph, X))
 
 
 def assert_same(model, X, new, atol=1e-5):
@@ -374,7 +359,7 @@ def test_the_check_finds_a_faulty_graph(small, table, monkeypatch, fault, messag
     [
         (ThresholdAbstainer(GaussianNB(), confidence=lambda p: p[:, 0]), "'s confidence"),
         (ThresholdAbstainer(GaussianNB(), by=lambda X: X[:, 0] > 0), "'s by"),
-        (CostAbstainer(NoveltyAbstainer(GaussianNB())), "NoveltyAbstainer"),
+        (NoveltyAbstainer(GaussianNB(), detector=PCA(1)), "'s detector"),
         (CostAbstainer(make_pipeline(FunctionTransformer(abs), GaussianNB())), "Function"),
         (CostAbstainer(make_pipeline(SplineTransformer(), GaussianNB())), "Spline"),
     ],
