@@ -18,6 +18,7 @@ from ._members.member import Folds, Lesson, Member, Query
 from ._mlp import HumbleMLPClassifier
 from ._network.training.rows import outcomes_of
 from ._network.training.start import start_fit
+from ._network.training.threads import one_blas_thread
 from ._rules.decisions import chows_rule
 
 
@@ -154,7 +155,7 @@ class HumbleEnsembleClassifier(TableModel):
         check_number(self.gamma, "gamma", "[0, 1]")
         check_jobs(self.n_jobs)
         members = OWN_MEMBERS | foreign_members(self.extra_estimators, OWN_MEMBERS)
-        with self._all_or_nothing():
+        with self._all_or_nothing(), one_blas_thread():
             lesson = self._train_network(X, y, sample_weight, groups)
             states, log_ps = self._fit_members(members, lesson)
             self._blend(states, log_ps, lesson)
@@ -230,6 +231,7 @@ class HumbleEnsembleClassifier(TableModel):
         kept, self._calibration = fit_blend(log_ps, u, folds)
         self._members = {name: states[name] for name in kept}
         proba = blended([log_ps[name] for name in kept], u, self._calibration)
+        self._note_held_out(lesson.data, folds.judged, proba)
         y, codes = folds.y[folds.judged], chows_rule(proba, self.gamma)
         marks = codes == y, codes == folds.n_classes
         warn_of_hard_table(

@@ -12,12 +12,13 @@ from ._inputs.checks import check_jobs, check_number, check_option, draw_seed
 from ._inputs.labels import is_auto
 from ._inputs.types import Features, Label, Labels, Seed, State, Weights
 from ._network.loss import all_probabilities
-from ._network.predictor import decide_from_outputs
+from ._network.predictor import calibrated, decide_from_outputs
 from ._network.stream.batch import read_stream_batch, stream_classes
 from ._network.stream.trainer import resume, start_stream
 from ._network.training.loop import Trainer
 from ._network.training.start import start_fit
 from ._network.training.state import Settings, TrainingState
+from ._network.training.threads import one_blas_thread
 from ._table.category_inputs import COMMON_LEVELS
 from ._table.training_set import split_rows
 
@@ -204,12 +205,15 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             The fitted estimator.
         """
         settings = self._settings()
-        with self._all_or_nothing():
+        with self._all_or_nothing(), one_blas_thread():
             seed = draw_seed(self.random_state)
             data = self._training_set(X, y, sample_weight, groups, settings.n_folds, seed)
             trainer = start_fit(data, settings, seed, self._say)
             self._train(trainer, X=X, y=y, metadata={"sample_weight": sample_weight})
             self._warn_if_stuck(trainer)
+            if trainer.held_out and (pool := trainer.kept.pool) and settings.n_networks > 1:
+                proba = calibrated(pool["outputs"], self._predictor.calibration).T
+                self._note_held_out(data, trainer.held_out.sample, proba)
         return self
 
     def partial_fit(
@@ -238,7 +242,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             The fitted estimator.
         """
         settings = self._settings()
-        with self._all_or_nothing(keep_fitted=True):
+        with self._all_or_nothing(keep_fitted=True), one_blas_thread():
             classes = stream_classes(self, classes)
             if not hasattr(self, "classes_"):
                 self._set_classes(classes)

@@ -8,9 +8,9 @@ from sklearn.utils import check_consistent_length, indexable
 
 from ._estimator.fit_params import gives_probabilities
 from ._estimator.out_of_fold import Splitter, Task, fold_evidence, warn_of_lacking_classes
-from ._estimator.reading import check_column_order, opinion_of, trained_order
+from ._estimator.reading import check_column_order, trained_order
 from ._estimator.reviews import LeadJudge, Reviews, as_table, chance_of_right, lead
-from ._estimator.wrapper import BaseWrapper, table_parameters
+from ._estimator.wrapper import BaseWrapper, table_parameters, training_opinion
 from ._inputs.checks import as_floats, blaming, check_number, check_weights, warn
 from ._inputs.labels import check_labels, encode
 from ._inputs.types import Estimator, Features, Label, Labels, Seed, Weights
@@ -280,7 +280,7 @@ class ReviewerAbstainer(BaseWrapper):
         if self._trains:
             warn_of_lacking_classes(y, splits)
         seen = judge(self.reviewer_model_)(
-            opinion_of(self.estimator_, X), np.arange(len(y))
+            training_opinion(self.estimator_, X), np.arange(len(y))
         )
         parts = [seen.scored_by(FINAL_MODEL, held_out=False)]
         for fold, split in enumerate(splits):

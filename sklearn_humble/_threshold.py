@@ -20,7 +20,7 @@ from ._estimator.out_of_fold import (
     warn_of_time_order,
 )
 from ._estimator.reading import opinion_of
-from ._estimator.wrapper import BaseWrapper
+from ._estimator.wrapper import BaseWrapper, training_opinion
 from ._inputs.checks import switched_off
 from ._inputs.containers import count_rows, table_shape, take_columns
 from ._inputs.groups import By, distinct_groups, group_codes, locate, read_groups
@@ -380,7 +380,7 @@ class ThresholdAbstainer(BaseWrapper):
             for fold, split in enumerate(splits)
         )
         if budget:  # It is carried over to the refitted model by way of the training rows.
-            seen = judge(opinion_of(self.estimator_, X), np.arange(len(y)))
+            seen = judge(training_opinion(self.estimator_, X), np.arange(len(y)))
             parts.append(seen.scored_by(FINAL_MODEL, held_out=False))
         return Evidence.joined(parts)
 

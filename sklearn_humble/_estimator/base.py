@@ -99,7 +99,7 @@ class BaseAbstainer(Versioned, ClassifierMixin, BaseEstimator):
         before = vars(self).copy()
         try:
             for name in before:
-                if name.endswith("_") and not keep_fitted:
+                if (name.endswith("_") or name == "_held_out") and not keep_fitted:
                     delattr(self, name)
             yield
         except BaseException:

@@ -25,7 +25,7 @@ from .._table.batch import BATCH_CHECK
 from .._table.time_order import row_times
 from .._table.training_set import copies_of_texts
 from .reading import admit, opinion_of
-from .wrapper import table_parameters, time_column_of
+from .wrapper import table_parameters, time_column_of, training_opinion
 
 # A number of folds, a splitter or an iterable of splits.
 Splitter: TypeAlias = Any
@@ -174,8 +174,8 @@ def fold_evidence(
         model = task.fit_on(train)
 
     def judged(rows: np.ndarray, held_out: bool) -> Evidence:
-        X = task.rows(rows, train)
-        opinion = _in_all_classes(opinion_of(model, X), np.asarray(model.classes_), classes)
+        own = (opinion_of if held_out else training_opinion)(model, task.rows(rows, train))
+        opinion = _in_all_classes(own, np.asarray(model.classes_), classes)
         return judge(opinion, rows).scored_by(fold, held_out=held_out)
 
     new = judged(test, True)

@@ -84,10 +84,16 @@ class TableModel(BaseAbstainer):
         """Find the time column, and return the times of the masked rows."""
         position, names = time_position(X, self.time_column), self._table["names"]
         self.time_column_ = names[position] if names and position is not None else position
-        if (times := row_times(X, self.time_column)) is None:
+        if (times := row_times(X, None if position is None else self.time_column)) is None:
             return None
         self._say(f"The folds follow time, by the column {self.time_column_!r}.")
         return times[rows]
+
+    def _note_held_out(
+        self, data: TrainingSet, judged: np.ndarray, proba: np.ndarray
+    ) -> None:
+        """Keep what was thought of the training rows while held out. It is not saved."""
+        self._held_out = np.asarray(data.rows)[judged], proba.astype(np.float32)
 
     def _say(self, line: str) -> None:
         if self.verbose:
@@ -111,6 +117,7 @@ class TableModel(BaseAbstainer):
         return read_table(self, X, self._table)
 
     def _to_plain(self, state: State) -> State:
+        state.pop("_held_out", None)
         if "_predictor" in state:
             state["_predictor"] = state["_predictor"].to_plain()
         return super()._to_plain(state)

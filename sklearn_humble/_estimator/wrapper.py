@@ -218,3 +218,22 @@ def table_parameters(model: Estimator) -> State:
 def time_column_of(model: Estimator) -> Any:
     """Return the `time_column` of a model of ours inside `model`, or else "auto"."""
     return table_parameters(model).get("time_column", "auto")
+
+
+def training_opinion(model: Estimator, X: Features) -> Opinion:
+    """Return the opinion of the rows that a model was just trained on, for a budget.
+
+    How well a network knows them by heart depends on the epoch at which it happened to
+    stop. So a model of ours gives what it thought of them while it held them out.
+    """
+    opinion = opinion_of(model, X)
+    held_out = vars(innermost(model)[1]).get("_held_out")
+    if (
+        held_out is None
+        or isinstance(model, FrozenEstimator)
+        or held_out[0].max() >= len(opinion.proba)
+    ):
+        return opinion
+    proba = opinion.proba.copy()
+    proba[held_out[0]] = held_out[1]
+    return opinion._replace(proba=proba)

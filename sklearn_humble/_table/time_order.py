@@ -66,6 +66,8 @@ def _date_positions(X: Features) -> list[int]:
     if len(shape) != 2 or not shape[0] or dtype.kind in "biufc":
         return []
     some = take_rows(X, np.linspace(0, shape[0] - 1, _ROWS_SEEN).astype(np.intp))
+    if hasattr(some, "iloc"):  # One conversion is far quicker than one for each column.
+        some = some.to_numpy(object)
     cells = (cells_in(read_column(some, None, i)) for i in range(shape[1]))
     return [
         i for i, column in enumerate(cells) if sum(map(_is_date, column)) > len(column) / 2
@@ -73,7 +75,9 @@ def _date_positions(X: Features) -> list[int]:
 
 
 def _is_date(cell: object) -> bool:
-    return not isinstance(cell, Real | np.ndarray) and parse(cell)[0] in dates.KINDS
+    if isinstance(cell, str):
+        return cell.strip()[4:5] == "-" and parse(cell)[0] in dates.KINDS
+    return not isinstance(cell, float | Real | np.ndarray) and parse(cell)[0] in dates.KINDS
 
 
 def _column_at(X: Features, position: int) -> Column:

@@ -1,5 +1,6 @@
 """The rows that a model of ours trains on: checked, encoded and split."""
 
+from collections.abc import Container
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -32,6 +33,7 @@ class TrainingSet(NamedTuple):
     rows: np.ndarray | None = None  # Their places among all the rows that `fit` got.
     folds: np.ndarray | None = None
     hashes: np.ndarray | None = None
+    ignored: Container[int] = ()  # Columns of categories that get no inputs.
 
     @property
     def mean_weight(self) -> float:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.ensemble import HistGradientBoostingClassifier
+from threadpoolctl import threadpool_limits
 
 from .._folds import Deck, Split, forward_splits
 from .dates import PERIODS
@@ -74,12 +75,13 @@ def _helps(
     )
     trials = [(a, b) for a, b in splits[-_LATER_BLOCKS:] if np.ptp(y[a])]
     without = np.hstack([rest, np.zeros((len(y), 1))])
-    gains = [
-        1
-        - _loss(np.hstack([rest, trend]), y, weight, split)
-        / _loss(without, y, weight, split)
-        for split in trials
-    ]
+    with threadpool_limits(1, "openmp"):  # On so few rows, threads only wait.
+        gains = [
+            1
+            - _loss(np.hstack([rest, trend]), y, weight, split)
+            / _loss(without, y, weight, split)
+            for split in trials
+        ]
     return bool(gains and np.mean(gains) > _LEAST_GAIN and min(gains) > -_MOST_HARM)
 
 

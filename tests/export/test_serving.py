@@ -53,7 +53,7 @@ def loans(n, seed):
         + np.linspace(-2, 2, n)
         + rng.logistic(size=n)
     )
-    return X, np.array(["bad", "good", "odd"])[np.digitize(score, [1, 3.5])]
+    return X, np.array(["bad", "good", "odd"])[np.digitize(score, [0.5, 2.5])]
 
 
 X, y = loans(400, 0)

@@ -56,7 +56,7 @@ def test_a_group_lies_in_one_fold(Z):
 def test_an_epoch_counts_each_row_once():
     rng = np.random.default_rng(0)
     own = np.flatnonzero(rng.integers(3, size=1000))
-    rows, counts = map(np.concatenate, zip(*Batches(own, 7).runs(rng), strict=True))
+    rows, counts = map(np.concatenate, zip(*Batches(own, 7, 1000).runs(rng), strict=True))
     assert_array_equal(np.sort(rows[counts]), own)
     assert np.isin(rows, own).all()  # Not even a filler is a held-out row.
 

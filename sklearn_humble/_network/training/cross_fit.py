@@ -14,7 +14,7 @@ from .state import Pool
 # The model keeps a pool of this many rows, so that a batch of one can calibrate.
 KEPT_ROWS = 2000
 # A fit is judged on as many rows as have this many outputs in all.
-_JUDGED_CELLS = 2**20
+_JUDGED_CELLS = 2**18
 
 
 class HeldOut:

@@ -35,7 +35,9 @@ class Learner:
         self._rows, self._settings, self._schedule = rows, settings, schedule
         self._published, self._scales = predictor.weights[m], state.scales
         self._rng = np.random.default_rng([state.seed, 1 + state.n_epochs, m])
-        self.batches = Batches(rows.training_rows(m), schedule.batch_size)
+        self.batches = Batches(
+            rows.training_rows(m), schedule.batch_size, schedule.epoch_rows
+        )
         self.n_steps = self._published_at = state.n_steps
         self.optimizer, adam_steps = _optimizer(m, predictor, state)
         parameters, sizes = self.optimizer[0], predictor.sizes

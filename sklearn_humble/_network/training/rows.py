@@ -34,7 +34,7 @@ class Rows:
         """Return the numbers of the rows that network m trains on."""
         if self.folds is None:
             return np.arange(len(self.y))
-        return np.flatnonzero(self.folds != m)
+        return np.flatnonzero(self.folds != m).astype(np.min_scalar_type(len(self.y)))
 
 
 def input_source(
@@ -70,19 +70,28 @@ def outcomes_of(
 
 
 class Batches:
-    """Splits the numbers of a network's training rows into equal batches."""
+    """Splits the numbers of a network's training rows into equal batches.
 
-    def __init__(self, rows: np.ndarray, batch_size: int) -> None:
-        self._rows = rows
-        self.n_steps = math.ceil(len(rows) / batch_size)
-        self.size = math.ceil(len(rows) / self.n_steps) if len(rows) else 1
+    An epoch has `epoch_rows` of them at most, and the next one goes on with the others.
+    """
+
+    def __init__(self, rows: np.ndarray, batch_size: int, epoch_rows: int) -> None:
+        self._rows, self._left = rows, rows[:0]
+        self._n_rows = math.ceil(len(rows) / max(1, round(len(rows) / epoch_rows)))
+        self.n_steps = math.ceil(self._n_rows / batch_size)
+        self.size = math.ceil(self._n_rows / self.n_steps) if len(rows) else 1
 
     def runs(self, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield an epoch as (steps, B) row numbers, and marks of those that count."""
+        if not len(self._left):
+            self._left = rng.permutation(self._rows)
+        own, self._left = np.split(self._left, [self._n_rows])
         shape = self.size, self.n_steps
         # Repeats fill up the batches and do not count. They spread over the steps.
-        rows = np.resize(rng.permutation(self._rows), shape)
-        counts = np.arange(rows.size).reshape(shape) < len(self._rows)
+        rows, counts = (
+            np.resize(own, shape),
+            np.arange(math.prod(shape)).reshape(shape) < len(own),
+        )
         for start in range(0, self.n_steps, _STEPS_PER_RUN):
             run = np.s_[:, start : start + _STEPS_PER_RUN]
             yield rows[run].T.copy(), counts[run].T.copy()

@@ -9,6 +9,7 @@ from .rows import Batches
 from .state import Settings
 
 _DECAY = 0.05
+_EPOCH_ROWS = 20_000
 # The plain recipe was tuned to this curve; see _planned_epochs.
 _EPOCHS_OF_ONE_ROW, _EPOCHS_POWER = 6700, 0.55
 # On a small table, a pace's rows of patience would be thousands of steps or epochs.
@@ -38,6 +39,7 @@ class Cosine:
         self._settings = settings
         self.n_epochs = settings.n_epochs or _planned_epochs(n_rows)
         self.batch_size = settings.batch_size or _steady_batch_size(n_rows)
+        self.epoch_rows = n_rows
 
     def rate_and_decay(self, step: int, batches: Batches) -> tuple[float, float]:
         """Return the learning rate and the weight decay of a step, counted from 0."""
@@ -68,6 +70,8 @@ class BestEpoch(Cosine):
         by_pace = n_rows // self._pace.steps_per_epoch
         auto = max(min(by_pace, 256), min(n_rows // 200, 512), 32)
         self.batch_size = settings.batch_size or auto
+        # A large table is often learnt within one pass, so it is judged more often.
+        self.epoch_rows = n_rows if settings.n_epochs else max(_EPOCH_ROWS, n_rows // 5)
 
     def rate_and_decay(self, step: int, batches: Batches) -> tuple[float, float]:
         return self._with(1, _DECAY)

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
+from scipy import sparse
 
 from ..._calibration import uncalibrated
 from ..._folds import REMEMBERED_ROWS, copy_numbers, row_keys
@@ -15,8 +17,9 @@ from ..._table.category_inputs import (
     fit_shares,
     no_indicators,
 )
-from ..._table.features import NumericColumns, numeric_columns, numeric_features
+from ..._table.features import NumericColumns, keeping, numeric_columns, numeric_features
 from ..._table.scaling import fit_scaling, scaled
+from ..._table.screening import useful_columns
 from ..._table.table import n_levels
 from ..._table.training_set import TrainingSet
 from ..._table.trend import follow_time
@@ -47,6 +50,12 @@ def start_fit(
     if data.times is not None:
         columns, has_trend = follow_time(data, columns)
         say(f"A trend {'helps' if has_trend else 'does not help'} on later rows.")
+    if (
+        settings.calibrated
+        and data.X.shape[1] > MAX_FEATURES
+        and not sparse.issparse(data.X)
+    ):
+        data, columns = _screened(data, columns)
     folds = np.asarray(data.folds)
     keys, seen = _remembered(np.asarray(data.hashes), folds)
     predictor, state = untrained(data, columns, folds, settings, seed)
@@ -56,6 +65,15 @@ def start_fit(
     if settings.calibrated:
         schedule = BestEpoch(settings, len(data.y), noisy=any(rows.noise))
     return Trainer(predictor, state, rows, settings, schedule)
+
+
+def _screened(
+    data: TrainingSet, columns: NumericColumns
+) -> tuple[TrainingSet, NumericColumns]:
+    """Leave out of the inputs the columns that are no use."""
+    numbers, codes = useful_columns(data, columns)
+    useless = set(compress(n_levels(data.table), ~codes))
+    return data._replace(ignored=useless), keeping(columns, numbers)
 
 
 def _remembered(hashes: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, Seen]:
@@ -154,7 +172,10 @@ def _fit_inputs(
 
     Indicators take their column's position as that number, also those that a stream adds.
     """
-    X, levels, n_columns = data.X, n_levels(data.table), data.X.shape[1]
+    X, n_columns = data.X, data.X.shape[1]
+    table = data.table | {
+        "columns": [c for c in data.table["columns"] if c["index"] not in data.ignored]
+    }
     numbers = numeric_features(X, columns)
     scaling = fit_scaling(numbers, _QUANTILE)
     scaling["scale"] /= _SPREAD
@@ -162,11 +183,11 @@ def _fit_inputs(
     if settings.calibrated and len(scaling["varies"]) <= MAX_FEATURES:
         sample = prepare_numbers(sample_rows(numbers), scaling)
         embedding, embedded = fit_embedding(sample, scaling["varies"], len(data.y))
-    indicators = fit_indicators(X, data.table, no_indicators())
+    indicators = fit_indicators(X, table, no_indicators())
     labels = data.y, data.weight / data.mean_weight, folds, settings.n_folds
     shares: list[Shares] = [
         {"column": column, "tables": fit_shares(X[:, column], *labels)}
-        for column, count in levels.items()
+        for column, count in n_levels(table).items()
         if count > COMMON_LEVELS
     ]
     own = np.arange(numbers.shape[1])

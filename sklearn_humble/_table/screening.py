@@ -1,0 +1,102 @@
+"""Which columns of a wide table show no sign of use, alone or in a pair."""
+
+import numpy as np
+from scipy.stats import chi2, rankdata
+
+from .._folds import copy_numbers
+from .features import NumericColumns, numeric_features
+from .table import n_levels
+from .training_set import TrainingSet
+
+_MOST_ROWS, _BINS = 10_000, 8
+_FALSE_DISCOVERIES = 0.2
+_MOST_PAIRED, _PAIRED_CLASSES, _PAIR_CHANCE = 1500, 4, 0.05
+
+
+def useful_columns(
+    data: TrainingSet, columns: NumericColumns
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return masks of the numeric features and of the columns of categories to keep.
+
+    All are kept if nothing stands out, or if the rest together still say something.
+    """
+    rows = _sample(data.y)
+    X, y = data.X[rows], np.unique(data.y[rows], return_inverse=True)[1]
+    numbers = numeric_features(X, columns)
+    codes = np.fmin(X[:, list(n_levels(data.table))], 4 * _BINS).astype(np.intp)
+    bins = np.vstack(
+        [
+            np.array([_binned(column) for column in numbers.T], np.intp).reshape(
+                -1, len(y)
+            ),
+            codes.T,
+        ]
+    )
+    p_values = np.array([_p_value(column, y) for column in bins])
+    untested = np.isnan(
+        p_values
+    )  # Too flat to tell here. It costs little, and may vary later.
+    keep = untested | (p_values <= _largest_discovery(p_values[~untested]))
+    if not keep.all():
+        keep |= _in_a_telling_pair(bins, y, p_values)
+    if (keep == untested).all() or _say_something(p_values[~keep]):
+        keep[:] = True
+    return keep[: numbers.shape[1]], keep[numbers.shape[1] :]
+
+
+def _sample(y: np.ndarray) -> np.ndarray:
+    """Return a bounded number of rows, with as many of each rare class as there are."""
+    order = np.random.default_rng(0).permutation(len(y))
+    return order[np.argsort(copy_numbers(y[order]), kind="stable")[:_MOST_ROWS]]
+
+
+def _binned(values: np.ndarray) -> np.ndarray:
+    """Return bins of about equal size, in which ties stay together, and one for holes."""
+    holes = values != values
+    ranks = rankdata(np.where(holes, np.inf, values))
+    return np.where(holes, _BINS, (ranks - 0.5) * _BINS // max(1, (~holes).sum()))
+
+
+def _p_value(bins: np.ndarray, y: np.ndarray) -> float:
+    """Test for any dependence, and more keenly for a rise or fall along the bins."""
+    n_classes = y.max() + 1
+    counts = np.bincount(bins * n_classes + y, minlength=(bins.max() + 1) * n_classes)
+    counts = counts.reshape(-1, n_classes)
+    counts = counts[counts.any(axis=1)]
+    if len(counts) < 2:
+        return np.nan
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(y)
+    anyhow = chi2.sf(
+        ((counts - expected) ** 2 / expected).sum(), (len(counts) - 1) * (n_classes - 1)
+    )
+    sums = np.bincount(y, (bins - bins.mean()) / bins.std())
+    along = chi2.sf((sums**2 / counts.sum(axis=0)).sum(), n_classes - 1)
+    return 1 - (1 - min(anyhow, along)) ** 2
+
+
+def _largest_discovery(p_values: np.ndarray) -> float:
+    """Return the cut of Benjamini and Hochberg."""
+    ranked = np.sort(p_values)
+    limits = _FALSE_DISCOVERIES * np.arange(1, len(ranked) + 1) / max(1, len(ranked))
+    return float(ranked[ranked <= limits].max(initial=-1))
+
+
+def _in_a_telling_pair(bins: np.ndarray, y: np.ndarray, p_values: np.ndarray) -> np.ndarray:
+    """Mark the columns whose product with another depends on the class, as in a parity."""
+    tried, marks = np.argsort(p_values)[:_MOST_PAIRED], np.zeros(len(bins), dtype=bool)
+    z = (bins[tried] - bins[tried].mean(axis=1, keepdims=True)).astype(np.float32)
+    classes = np.argsort(-np.bincount(y))[: min(y.max(), _PAIRED_CLASSES)]
+    limit = chi2.isf(_PAIR_CHANCE / (len(classes) * len(z) ** 2), 1)
+    for k in classes:
+        surprise = z * ((y == k) - (y == k).mean()).astype(np.float32)
+        telling = (surprise @ z.T) ** 2 > limit * (surprise**2 @ (z**2).T)
+        marks[tried] |= telling.any(axis=1)
+    return marks
+
+
+def _say_something(p_values: np.ndarray) -> bool:
+    """Tell many weak columns from noise, whose p-values spread evenly up to 1."""
+    if not len(p_values):
+        return False
+    spread = (p_values - p_values.min()) / max(1 - p_values.min(), 1e-9)
+    return bool((0.5 - spread.mean()) * np.sqrt(12 * len(spread)) > 3)
