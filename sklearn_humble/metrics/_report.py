@@ -11,6 +11,7 @@ from .._inputs.groups import distinct_groups, group_codes, group_labels
 from .._inputs.labels import check_labels, check_same_type, positions
 from .._inputs.types import Labels, Weights
 from ._scores import Outcomes, outcomes
+from ._written import as_written
 
 
 def abstention_confusion_matrix(
@@ -71,6 +72,10 @@ def abstention_report(
 
     Coverage, risk, objective and support are those of the rows that truly belong to the
     class. Precision is the share of right answers among those that name the class.
+
+    A `max_risk` by class therefore bounds one less the precision, and not the selective
+    risk of that line. A `max_miss` bounds the line's risk times its coverage.
+    :func:`~sklearn_humble.report.make_report` shows each limit beside its own figure.
 
     Parameters
     ----------
@@ -212,7 +217,7 @@ def _as_text(report: dict[str, Any], title: str) -> str:
     for name, line in report.items():
         cells = [format(line[key], ".10g" if key == "support" else ".3f") for key in keys]
         # A newline or a terminal escape in a label must not act on the table.
-        table.append([name if name.isprintable() else repr(name), *cells])
+        table.append([name if as_written(name) == name else repr(name), *cells])
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     return "\n".join(
         "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])

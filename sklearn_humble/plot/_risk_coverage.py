@@ -1,16 +1,15 @@
 """The display of selective risk against coverage."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from .._estimator.base import BaseAbstainer
+from .._estimator.promises import promises_of
 from .._estimator.reading import predicted_codes, unwrap
 from .._inputs.checks import check_weights
 from .._inputs.labels import check_labels, encode
 from .._inputs.types import Estimator, Features, Labels, Numbers, Weights
-from .._novelty import NoveltyAbstainer
 from .._rules.confidence import Confidence
 from ..metrics import aurc, risk_coverage_curve
 from ..metrics._intervals import share_interval
@@ -104,7 +103,8 @@ class RiskCoverageDisplay:
         """Plot the curve of a fitted classifier's ``predict_proba`` on new rows.
 
         The dot lies off the curve if the model decides by more than one threshold on
-        this confidence, as with costs or groups. Targets in a dict are not drawn.
+        this confidence, as with costs or groups. A target is drawn only if it is the
+        same for all rows: the curve is not the figure that other limits bound.
 
         Parameters
         ----------
@@ -132,9 +132,9 @@ class RiskCoverageDisplay:
         """
         name = name_of(estimator) if name is None else name
         display = cls._of(*ranked_guesses(estimator, X, y, confidence), sample_weight, name)
-        if isinstance(final := unwrap(estimator)[1], BaseAbstainer):
+        if isinstance(unwrap(estimator)[1], BaseAbstainer):
             display.operating_point = _operating_point(estimator, X, y, sample_weight)
-            display.target = _target(final)
+            display.target = _target(estimator)
         return display.plot(ax, **line_kwargs)
 
     @classmethod
@@ -278,7 +278,9 @@ def _operating_point(
 
 def _target(model: Estimator) -> dict[str, float]:
     """Return the budget or the bound that the model decides by, if it is one number."""
-    if isinstance(model, NoveltyAbstainer):  # It keeps the decisions of the model inside.
-        return _target(unwrap(model.estimator_)[1])
-    target = {key: getattr(model, key, None) for key in ("coverage", "max_risk")}
-    return {key: float(value) for key, value in target.items() if isinstance(value, Real)}
+    promises, target = promises_of(model), {}
+    for name in ("coverage", "max_risk"):
+        levels = {(p.level, p.label) for p in promises if p.name == name}
+        if [label for _, label in levels] == [None]:
+            target[name] = levels.pop()[0]
+    return target

@@ -1,5 +1,6 @@
 """What the displays share. matplotlib is imported only when one of them draws."""
 
+import textwrap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,10 @@ from .._rules.confidence import Confidence, confidences
 # matplotlib's own types cannot be named without importing it.
 Axes: TypeAlias = Any
 Artist: TypeAlias = Any
+
+# In units of the font's size: a generous letter, and a legend's key with its margins.
+_LETTER, _KEY = 0.65, 5
+_SHORTEST_LINE = 16
 
 
 def ranked_guesses(
@@ -79,11 +84,22 @@ def draw(
     from matplotlib.lines import Line2D
 
     style = normalize_kwargs(style, Line2D) | normalize_kwargs(given, Line2D)
-    # matplotlib reads $...$ as mathematics, and hides a label that starts with "_".
-    label = str(style.pop("label", label)).replace("$", r"\$")
-    (line,) = ax.plot(x, y, label=" " * label.startswith("_") + label, **style)
+    (line,) = ax.plot(x, y, label=legend_text(ax, style.pop("label", label)), **style)
     ax.legend()
     return line
+
+
+def legend_text(ax: Axes, label: object) -> str:
+    """Return a label that shows whole and as written, on lines that fit the axes."""
+    from matplotlib import rcParams
+    from matplotlib.font_manager import FontProperties
+
+    size = FontProperties(size=rcParams["legend.fontsize"]).get_size_in_points()
+    room = ax.bbox.width * 72 / ax.figure.dpi / size - _KEY
+    width = max(int(room / _LETTER), _SHORTEST_LINE)
+    text = "\n".join(textwrap.fill(line, width) for line in str(label).split("\n"))
+    # matplotlib reads $...$ as mathematics, and hides a label that starts with "_".
+    return " " * text.startswith("_") + text.replace("$", r"\$")
 
 
 def shade(line: Artist, x: Numbers, low: Numbers, high: Numbers, step: str) -> Artist:

@@ -1,10 +1,10 @@
-"""The chart of errors against referrals, as inline SVG."""
+"""The charts of errors against referrals and over time, as inline SVG."""
 
 import numpy as np
 
 from ..metrics._intervals import share_interval
-from ._facts import Facts
-from ._markup import RIGHT, WRONG
+from ._facts import Counts, Facts
+from ._markup import RIGHT, WRONG, level
 
 _WIDTH, _HEIGHT = 420, 205
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 402, 24, 168
@@ -33,13 +33,9 @@ def chart(facts: Facts) -> str:
         return " ".join(f"{x(a)},{y(b)}" for a, b in zip(xs, ys, strict=True))
 
     parts = [
-        _label(0, 12, "Wrong answers", "start"),
-        _label(x(0.5), _HEIGHT - 4, "Cases referred", "middle"),
+        *_frame(ticks, "Cases referred"),
         *(_label(x(t), _BOTTOM + 16, f"{t:.0%}", "middle") for t in np.linspace(0, 1, 6)),
     ]
-    for tick in ticks:
-        parts.append(f'<path d="M{_LEFT},{y(tick)}H{_RIGHT}" stroke="#e2e6ec"/>')
-        parts.append(_label(_LEFT - 6, float(y(tick)) + 4, f"{100 * tick:.3g}%", "end"))
     band = f"{path(referred, low)} {path(referred[::-1], high[::-1])}"
     parts += [
         f'<polygon points="{band}" fill="{RIGHT}" opacity=".15"/>',
@@ -53,9 +49,53 @@ def chart(facts: Facts) -> str:
             f'<circle cx="{x(own)}" cy="{y(own_risk)}" r="5" fill="{WRONG}"/>',
             _label(x(own + side), float(y(own_risk)) - 8, "As it is set", anchor, WRONG),
         ]
+    return _svg(parts, "The share of wrong answers against the share of cases referred")
+
+
+def time_chart(counts: Counts, limit: float | None) -> str:
+    """Draw each period's share of wrong answers with its range, and the limit on it."""
+    _, answered, wrong = counts
+    low, high = share_interval(wrong, answered)
+    ticks = _ticks(np.nanmax([*high, limit or 0.001]))
+
+    def y(share: float) -> float:
+        return round(_BOTTOM - share / ticks[-1] * (_BOTTOM - _TOP), 1)
+
+    parts = _frame(ticks, "Period")
+    for i, n_answered in enumerate(answered):
+        x = round(_LEFT + (i + 0.5) / len(answered) * (_RIGHT - _LEFT))
+        parts.append(_label(x, _BOTTOM + 16, str(i + 1), "middle"))
+        if n_answered:
+            parts += [
+                f'<path d="M{x},{y(low[i])}V{y(high[i])}" stroke="{RIGHT}" '
+                'stroke-width="10" opacity=".25"/>',
+                f'<circle cx="{x}" cy="{y(wrong[i] / n_answered)}" r="4" fill="{RIGHT}"/>',
+            ]
+    if limit is not None:
+        parts += [
+            f'<path d="M{_LEFT},{y(limit)}H{_RIGHT}" stroke="{WRONG}" '
+            'stroke-dasharray="5 4"/>',
+            _label(_RIGHT, 12, f"- - limit {level(limit)}", "end", WRONG),
+        ]
+    return _svg(parts, "The share of wrong answers in each period")
+
+
+def _frame(ticks: np.ndarray, across: str) -> list[str]:
+    """Return the names of both axes, and the grid of the upright one."""
+    parts = [
+        _label(0, 12, "Wrong answers", "start"),
+        _label((_LEFT + _RIGHT) // 2, _HEIGHT - 4, across, "middle"),
+    ]
+    for tick, y in zip(ticks, np.linspace(_BOTTOM, _TOP, len(ticks)), strict=True):
+        parts.append(f'<path d="M{_LEFT},{y:.1f}H{_RIGHT}" stroke="#e2e6ec"/>')
+        parts.append(_label(_LEFT - 6, y + 4, f"{100 * tick:.3g}%", "end"))
+    return parts
+
+
+def _svg(parts: list[str], meaning: str) -> str:
     return (
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="The share of wrong '
-        f'answers against the share of cases referred">{"".join(parts)}</svg>'
+        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{meaning}">'
+        f"{''.join(parts)}</svg>"
     )
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import check_consistent_length
 
+from .._estimator.promises import promised_groups
 from .._estimator.reading import decisions_of, unwrap
 from .._inputs.groups import (
     By,
@@ -21,6 +22,9 @@ from .._inputs.labels import check_labels, check_same_type, encode, positions
 from .._inputs.types import Estimator, Features, Labels
 from .._rules.decisions import Decisions, Reason
 from ..metrics import risk_coverage_curve
+from ._baseline import Contest, contest
+from ._periods import periods
+from ._verdicts import Check, check_promises
 
 
 class Counts(NamedTuple):
@@ -47,9 +51,16 @@ class Facts(NamedTuple):
     groups: list
     by_group: Counts | None
     group_name: str | None
+    checks: list[Check]
+    promised_groups: list
+    periods: list[str]
+    by_period: Counts | None
+    contest: Contest | None
 
 
-def gather(model: Estimator, X: Features, y: Labels, by: By | Labels) -> Facts:
+def gather(
+    model: Estimator, X: Features, y: Labels, by: By | Labels, baseline: Estimator
+) -> Facts:
     """Let the model decide once, and count."""
     if not hasattr(model, "predict_proba"):
         raise TypeError(
@@ -80,6 +91,8 @@ def gather(model: Estimator, X: Features, y: Labels, by: By | Labels) -> Facts:
     reasons = Counter(decisions.reason[~answered].tolist())
     blamed = Counter(decisions.opinion.detail[decisions.reason == Reason.UNFAMILIAR])
     name = by if isinstance(by, str) else getattr(by, "name", None)
+    spans = periods(model, X)
+    marks = answered, answered & ~wrong
     return Facts(
         model_name=type(final).__name__,
         n_rows=len(y),
@@ -97,6 +110,11 @@ def gather(model: Estimator, X: Features, y: Labels, by: By | Labels) -> Facts:
         if labels is None
         else counts(group_codes(labels, groups), len(groups)),
         group_name=name if isinstance(name, str) else None,
+        checks=check_promises(model, X, truth, decisions.codes, len(known)),
+        promised_groups=promised_groups(model),
+        periods=spans[0] if spans else [],
+        by_period=counts(spans[1], len(spans[0])) if spans else None,
+        contest=None if baseline is None else contest(model, baseline, X, y, marks),
     )
 
 

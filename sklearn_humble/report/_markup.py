@@ -1,9 +1,11 @@
 """Numbers, names and tables as HTML, and the style sheet."""
 
+from collections import Counter
 from collections.abc import Iterable
 from html import escape
 
 from ..metrics._intervals import share_interval
+from ..metrics._written import as_written
 
 RIGHT, WRONG, REFERRED = "#2b6cb0", "#d9480f", "#c5ccd6"
 _LONGEST_NAME = 48
@@ -25,13 +27,19 @@ _STYLE = """
    text-align: right; vertical-align: top}
 & table th {font-size: .9em; font-weight: 600; color: #525d6c; vertical-align: bottom}
 & table tr > :first-child {padding-left: 0; text-align: left}
-& h1, & bdi {overflow-wrap: anywhere}
+& h1, & bdi {overflow-wrap: anywhere; white-space: pre-wrap}
+& h1 {unicode-bidi: plaintext; text-align: start}
+& .hr-verdict {display: inline-block; padding: 0 .45em; border: 1px solid;
+   border-radius: 4px; text-align: center}
+& .hr-good {color: #1b6b3a; background: #e9f6ee}
+& .hr-bad {color: #b02a0c; background: #fdece6}
+& .hr-open {color: #525d6c; background: #f3f5f8}
 & table tr > :first-child {min-width: 6.5em}
 & .hr-soft {color: #525d6c; font-size: .9em}
 & td .hr-soft, & .hr-whole {display: inline-block}
-& .hr-lead {font-size: 1.1em; margin: .7em 0}
 & .hr-row {display: flex; flex-wrap: wrap; gap: 0 2em}
 & .hr-row > * {flex: 1 1 22em; min-width: 0}
+& .hr-row > .hr-wide {flex-basis: 33em}
 & .hr-tiles {display: flex; flex-wrap: wrap; gap: .7em}
 & .hr-tiles > div {flex: 1 1 12em; padding: .5em .9em; border: 1px solid #d5dae2;
    border-radius: 6px}
@@ -63,17 +71,30 @@ def document(title: str, body: str) -> str:
 
 def text(value: object) -> str:
     """Return a user's text as text, with its control characters spelt out."""
-    return escape("".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)))
+    return escape(as_written(value))
 
 
-def name(label: object) -> str:
-    """Return a class, group or column, kept short and apart from the text around it."""
-    if label is None or label == "":
-        return "<i>missing</i>" if label is None else "<i>blank</i>"
-    shown = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-    if len(shown) > _LONGEST_NAME:  # Long names often differ only at one end.
-        shown = f"{shown[: _LONGEST_NAME // 2]}…{shown[-_LONGEST_NAME // 2 :]}"
-    return f"<bdi>{text(shown)}</bdi>"
+def names(labels: list) -> list[str]:
+    """Return classes, groups or columns, as short as they can be and still differ."""
+    whole = [", ".join(map(str, v)) if isinstance(v, tuple) else str(v) for v in labels]
+    uses = Counter(whole)
+    whole = [w if uses[w] == 1 else repr(v) for w, v in zip(whole, labels, strict=True)]
+    uses = Counter(map(_shortened, whole))
+    shown = [short if uses[short := _shortened(w)] == 1 else w for w in whole]
+    return [
+        "<i>missing</i>" if label is None else f"<bdi>{text(words)}</bdi>"
+        for label, words in zip(labels, shown, strict=True)
+    ]
+
+
+def _shortened(words: str) -> str:
+    half = _LONGEST_NAME // 2
+    return f"{words[:half]}…{words[-half:]}" if len(words) > _LONGEST_NAME else words
+
+
+def level(share: float) -> str:
+    """Write a target as it was given."""
+    return f"{100 * share:.4g}%"
 
 
 def percent(share: float) -> str:
@@ -102,6 +123,10 @@ def counted(number: int, one: str, many: str) -> str:
 
 def soft(content: str) -> str:
     return f'<span class="hr-soft">{content}</span>'
+
+
+def note(content: str) -> str:
+    return f'<p class="hr-soft">{content}</p>'
 
 
 def section(heading: str, *parts: str) -> str:

@@ -1,18 +1,23 @@
 """The sections of the report. Its readers say "case" for a row, and "refer" for abstain."""
 
+from datetime import date
+
 import numpy as np
 
 from .._rules.decisions import Reason
 from ..metrics._intervals import LEVEL, share_interval
-from ._chart import chart
+from ._baseline import against_baseline
+from ._chart import chart, time_chart
 from ._facts import Counts, Facts
 from ._markup import (
     REFERRED,
     RIGHT,
     WRONG,
     counted,
+    level,
     likely_range,
-    name,
+    names,
+    note,
     percent,
     scoped,
     section,
@@ -21,6 +26,7 @@ from ._markup import (
     table,
     text,
 )
+from ._promised import promised
 
 _BUDGETS = (0, 0.05, 0.1, 0.2, 0.3, 0.5)
 _MOST_LINES = 12  # of classes and groups together, so that the report fits a page
@@ -43,16 +49,24 @@ _WHY = {
 
 def page(title: str, facts: Facts) -> str:
     """Return the report as one HTML element."""
+    from .. import __version__  # The package is still loading when this file is read.
+
     cases = counted(facts.n_rows, "case", "cases")
-    about = f"{text(facts.model_name)}, tried on {cases} whose right answer is known."
+    about = (
+        f"{text(facts.model_name)}, tried on {cases} whose right answer is known. Made on "
+        f"{date.today().isoformat()} with sklearn-humble {__version__}."
+    )
     parts = [
         f"<h1>{text(title)}</h1><p>{soft(about)}</p>",
+        promised(facts),
+        against_baseline(facts.contest),
         _summary(facts),
+        _over_time(facts),
         f'<div class="hr-row">{_comparison(facts)}{_reasons(facts)}</div>',
         _budgets(facts),
         _classes(facts),
         _groups(facts),
-        section("How far to trust this", _note(_CAUTION)),
+        section("How far to trust this", note(_CAUTION)),
     ]
     return scoped("\n".join(parts))
 
@@ -71,7 +85,9 @@ def _summary(facts: Facts) -> str:
         _tile(wrong, answered, "of those answers are wrong"),
         _tile(facts.curve.wrong[-1], rows, "wrong if it always answered"),
     ]
-    return f'<p class="hr-lead">{lead}</p><div class="hr-tiles">{"".join(tiles)}</div>'
+    return section(
+        "What the model does", f'<p>{lead}</p><div class="hr-tiles">{"".join(tiles)}</div>'
+    )
 
 
 def _tile(count: int, total: int, meaning: str) -> str:
@@ -79,6 +95,34 @@ def _tile(count: int, total: int, meaning: str) -> str:
         return "<div><b>No answers</b>so none can be right or wrong</div>"
     detail = soft(f"{count:,} of {total:,}<br>likely range {likely_range(count, total)}")
     return f"<div><b>{percent(count / total)}</b>{meaning}<br>{detail}</div>"
+
+
+def _over_time(facts: Facts) -> str:
+    if facts.by_period is None:
+        return ""
+    lines = []
+    for i, span in enumerate(facts.periods):
+        rows, answered, wrong = (column[i] for column in facts.by_period)
+        ends = " to ".join(f'<span class="hr-whole">{t}</span>' for t in span.split(" to "))
+        shares = percent(1 - answered / rows), share_with_range(wrong, answered)
+        lines.append([f"{i + 1}. {soft(ends)}", f"{rows:,}", *shares])
+    figure = time_chart(facts.by_period, _risk_limits(facts).get(None))
+    content = table(["Period", "Cases", "Referred", "Wrong answers"], lines)
+    return section(
+        "Wrong answers over time",
+        f'<div class="hr-row"><div>{figure}</div>'
+        f'<div class="hr-wide">{content}</div></div>',
+    )
+
+
+def _risk_limits(facts: Facts) -> dict[int | None, float]:
+    """Return the limits that all groups share, by predicted class or for all as None."""
+    levels: dict[int | None, list[float]] = {}
+    for promise in (check.promise for check in facts.checks):
+        if promise.name == "max_risk":
+            levels.setdefault(promise.label, []).append(promise.level)
+    n_groups = len(facts.promised_groups) or 1
+    return {k: v[0] for k, v in levels.items() if v == v[:1] * n_groups}
 
 
 def _comparison(facts: Facts) -> str:
@@ -113,7 +157,7 @@ def _reasons(facts: Facts) -> str:
     for reason, count in facts.reasons.items():
         why = _WHY[reason]
         if reason == Reason.UNFAMILIAR and facts.blamed:
-            columns = ", ".join(map(name, facts.blamed[:_MOST_COLUMNS]))
+            columns = ", ".join(names(facts.blamed[:_MOST_COLUMNS]))
             why += " " + soft(f"(most often in {columns})")
         lines.append([why, f"{count:,}", percent(count / referred)])
     content = table(["Reason", "Cases", "Share"], lines)
@@ -138,18 +182,20 @@ def _budgets(facts: Facts) -> str:
     options = table(["Cases referred", "Wrong answers (range)", "Errors"], lines)
     return section(
         "What other review budgets would give",
-        _note("Each budget refers the cases that the model is least sure of."),
+        note("Each budget refers the cases that the model is least sure of."),
         f'<div class="hr-row"><div>{chart(facts)}</div><div>{options}</div></div>',
     )
 
 
 def _classes(facts: Facts) -> str:
     truth, given = facts.by_truth, facts.by_answer
-    shown, note = _worst(truth, "classes", len(facts.groups), (given.wrong, given.answered))
+    shown, rest = _worst(truth, "classes", len(facts.groups), (given.wrong, given.answered))
+    labels, limits = names(facts.classes), _risk_limits(facts)
     lines = [
         [
-            *_line(facts.classes[k], truth, k),
-            share_with_range(given.wrong[k], given.answered[k], "never given"),
+            *_line(labels[k], truth, k),
+            share_with_range(given.wrong[k], given.answered[k], "never given")
+            + (f"<br>{soft(f'limit {level(limits[k])}')}" if k in limits else ""),
         ]
         for k in shown
     ]
@@ -158,23 +204,24 @@ def _classes(facts: Facts) -> str:
         "“Answered wrongly” is among the answered cases that belong to the class. “Wrong "
         "when given” is among the cases where the model gave the class as its answer. "
     )
-    return section("Which classes fare worst", table(header, lines), _note(meaning + note))
+    return section("Which classes fare worst", table(header, lines), note(meaning + rest))
 
 
 def _groups(facts: Facts) -> str:
     if facts.by_group is None:
         return ""
-    shown, note = _worst(facts.by_group, "groups", len(facts.classes))
-    lines = [_line(facts.groups[g], facts.by_group, g) for g in shown]
-    first = name(facts.group_name or "Group")
+    shown, rest = _worst(facts.by_group, "groups", len(facts.classes))
+    labels = names(facts.groups)
+    lines = [_line(labels[g], facts.by_group, g) for g in shown]
+    (first,) = names([facts.group_name or "Group"])
     content = table([first, "Cases", "Referred", "Answered wrongly"], lines)
-    return section("Which groups fare worst", content, _note(note) if note else "")
+    return section("Which groups fare worst", content, note(rest) if rest else "")
 
 
-def _line(label: object, counts: Counts, index: int) -> list[str]:
+def _line(label: str, counts: Counts, index: int) -> list[str]:
     rows, answered, wrong = (column[index] for column in counts)
     referred = share_with_range(rows - answered, rows, "no cases")
-    return [name(label), f"{rows:,}", referred, share_with_range(wrong, answered)]
+    return [label, f"{rows:,}", referred, share_with_range(wrong, answered)]
 
 
 def _worst(
@@ -196,14 +243,10 @@ def _worst(
     shown.sort(key=lambda index: -wrong[index] / max(answered[index], 1))
     if len(shown) == occurs.sum():
         return shown, ""
-    note = (
+    rest = (
         f"These {len(shown)} of the {occurs.sum():,} {plural} are the most clearly high in "
         "errors or referrals. Being picked from many, they may look worse than they are."
     )
     if n_silent := int(((rows > 0) & (answered == 0)).sum()):
-        note += f" In {n_silent:,} of the {plural}, every case is referred."
-    return shown, note
-
-
-def _note(content: str) -> str:
-    return f'<p class="hr-soft">{content}</p>'
+        rest += f" In {n_silent:,} of the {plural}, every case is referred."
+    return shown, rest

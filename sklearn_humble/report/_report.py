@@ -41,12 +41,14 @@ def make_report(
     *,
     by: By | Labels = None,
     title: str | None = None,
+    baseline: Estimator = None,
 ) -> _Report:
     """Describe a model's decisions on one HTML page, for a reader without statistics.
 
-    The page says how many rows are answered and how often wrongly, how that compares with
-    answering all, what other budgets would give, why rows are abstained on, and which
-    classes and groups fare worst. It needs no other file, script or network access.
+    The page opens with each target of the model, and whether these rows show it kept or
+    broken. It says how many rows are answered and how often wrongly, also over time, how
+    that compares with answering all, what other budgets would give, why rows are abstained
+    on, and which classes and groups fare worst. It needs no other file, script or network.
 
     See :doc:`/report`.
 
@@ -64,6 +66,9 @@ def make_report(
         to a label for each row, or those labels.
     title : str, default=None
         The heading of the page.
+    baseline : fitted classifier, default=None
+        Another model, such as the one in use. The page says which is better on these
+        rows, and by how much.
 
     Returns
     -------
@@ -84,4 +89,4 @@ def make_report(
     True
     """
     title = "What the model decides" if title is None else str(title)
-    return _Report(title, page(title, gather(model, X, y, by)))
+    return _Report(title, page(title, gather(model, X, y, by, baseline)))

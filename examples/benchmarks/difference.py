@@ -1,0 +1,71 @@
+"""How often the 95% intervals of ``abstention_difference`` hold the true difference.
+
+Two simulated models share each row's difficulty. The rows of a group share a part of it,
+and a part of each model's luck. The truth comes from two million rows.
+"""
+
+import argparse
+
+import numpy as np
+from scipy.special import ndtri
+
+from sklearn_humble.metrics import abstention_difference
+
+GAMMA = 0.7
+FIGURES = ("objective", "coverage", "risk")
+# The sizes of the groups, and the share of all rows that the baseline would get wrong.
+CASES = {
+    "100 rows": ([1] * 100, 0.25),
+    "1,000 rows": ([1] * 1000, 0.25),
+    "1,000 rows, rare errors": ([1] * 1000, 0.03),
+    "200 rows, rare errors": ([1] * 200, 0.03),
+    "100 groups of 10": ([10] * 100, 0.25),
+    "100 groups of 10, rare errors": ([10] * 100, 0.03),
+    "40 groups of 2 to 80": (list(range(2, 82, 2)), 0.25),
+    "10 groups of 50": ([50] * 10, 0.25),
+    "5 groups of 100": ([100] * 5, 0.25),
+}
+
+
+def simulate(rng: np.random.Generator, groups: np.ndarray, error: float) -> list:
+    """Return both models' decisions on rows whose true label is 0."""
+
+    def normal() -> np.ndarray:
+        shared = rng.normal(size=groups[-1] + 1)[groups]
+        return 0.3**0.5 * shared + 0.7**0.5 * rng.normal(size=len(groups))
+
+    difficulty, decisions = normal(), []
+    for wrong, referred in [(0.7 * error, 0.2), (error, 0.15)]:
+        is_wrong = 0.8 * difficulty + 0.6 * normal() > ndtri(1 - wrong)
+        is_referred = 0.6 * difficulty + 0.8 * normal() > ndtri(1 - referred)
+        decisions.append(np.where(is_referred, -1, is_wrong))
+    return decisions
+
+
+def figures(y_pred: np.ndarray) -> np.ndarray:
+    answered = y_pred != -1
+    reward = np.where(answered, y_pred == 0, GAMMA)
+    return np.array([reward.mean(), answered.mean(), y_pred[answered].mean()])
+
+
+def shares_held(rng: np.random.Generator, sizes: list[int], error: float, n_trials: int) -> np.ndarray:
+    new, old = simulate(rng, np.arange(2_000_000), error)
+    truth = figures(new) - figures(old)
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    given, held = groups if max(sizes) > 1 else None, np.zeros(len(FIGURES))
+    for _ in range(n_trials):
+        result = abstention_difference(
+            np.zeros_like(groups), *simulate(rng, groups, error), gamma=GAMMA, groups=given
+        )
+        low, high = np.array([[result[k].low, result[k].high] for k in FIGURES]).T
+        held += (low <= truth) & (truth <= high)
+    return held / n_trials
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=2000)
+    n_trials, rng = parser.parse_args().trials, np.random.default_rng(0)
+    print(f"{'':30}", *(f"{figure:>9}" for figure in FIGURES))
+    for name, case in CASES.items():
+        print(f"{name:30}", *(f"{x:9.1%}" for x in shares_held(rng, *case, n_trials)))
