@@ -48,7 +48,9 @@ def figures(y_pred: np.ndarray) -> np.ndarray:
     return np.array([reward.mean(), answered.mean(), y_pred[answered].mean()])
 
 
-def shares_held(rng: np.random.Generator, sizes: list[int], error: float, n_trials: int) -> np.ndarray:
+def shares_held(
+    rng: np.random.Generator, sizes: list[int], error: float, n_trials: int
+) -> np.ndarray:
     new, old = simulate(rng, np.arange(2_000_000), error)
     truth = figures(new) - figures(old)
     groups = np.repeat(np.arange(len(sizes)), sizes)

@@ -128,6 +128,7 @@ def _margins(pull: np.ndarray, one_row: float, level: float) -> tuple[float, flo
     n, pull, tail = len(pull), pull - pull.mean(), (1 + level) / 2
     # One imagined row keeps models that happened to agree from seeming surely equal.
     variance = (n - 1) / n * (pull @ pull) + one_row**2
-    # As in Wilson's interval, the variance of rare events grows with their rate.
-    shift = ndtri(tail) ** 2 / 2 * ((n - 1) / n) ** 3 * (pull**3).sum() / variance
+    # As in Wilson's interval, the variance of rare events grows with their rate. Half
+    # of his shift is taken: the skew of a sample is noisy, and all of it covers less well.
+    shift = ndtri(tail) ** 2 / 4 * ((n - 1) / n) ** 3 * (pull**3).sum() / variance
     return shift, np.hypot(stdtrit(n - 1, tail) * np.sqrt(variance), shift)

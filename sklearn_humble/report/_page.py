@@ -105,9 +105,9 @@ def _over_time(facts: Facts) -> str:
         rows, answered, wrong = (column[i] for column in facts.by_period)
         ends = " to ".join(f'<span class="hr-whole">{t}</span>' for t in span.split(" to "))
         shares = percent(1 - answered / rows), share_with_range(wrong, answered)
-        lines.append([f"{i + 1}. {soft(ends)}", f"{rows:,}", *shares])
+        lines.append([soft(f"<b>{i + 1}.</b> {ends}"), *shares])
     figure = time_chart(facts.by_period, _risk_limits(facts).get(None))
-    content = table(["Period", "Cases", "Referred", "Wrong answers"], lines)
+    content = table(["Period", "Referred", "Wrong answers (range)"], lines)
     return section(
         "Wrong answers over time",
         f'<div class="hr-row"><div>{figure}</div>'

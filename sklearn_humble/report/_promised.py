@@ -35,7 +35,7 @@ def _line(check: Check, classes: list[str], groups: list[str]) -> list[str]:
     empty = "no answers" if promise.name == "max_risk" else "no cases"
     figure = share_with_range(hits, total, empty)
     if total:
-        figure += f"<br>{soft(f'{hits:,} of {total:,}')}"
+        figure += " " + soft(f"{hits:,} of {total:,}")
     return [words, figure, f'<b class="hr-verdict {_STYLES[verdict]}">{verdict}</b>']
 
 

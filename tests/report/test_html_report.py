@@ -16,7 +16,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from sklearn_humble import NoveltyAbstainer, ThresholdAbstainer
+from sklearn_humble import (
+    NoveltyAbstainer,
+    ReviewerAbstainer,
+    ThresholdAbstainer,
+    __version__,
+)
 from sklearn_humble.report import make_report
 
 
@@ -167,3 +172,98 @@ def test_it_needs_no_matplotlib():
         "h.report.make_report(D().fit(*data), *data)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def promises(model, X, y):
+    lines = Page(make_report(model, X, y)).lines
+    return {k: v for k, v in lines.items() if k.startswith(("At ", "About", "In group"))}
+
+
+@pytest.mark.parametrize(
+    ("limit", "verdict"), [(0.06, "broken"), (0.15, "too few rows to tell"), (0.22, "kept")]
+)
+def test_the_verdict_on_a_limit(known, limit, verdict):
+    model, X, y = known
+    model.max_risk = limit
+    guarded = NoveltyAbstainer(FrozenEstimator(model)).fit(X, y)
+    words = f"At most {limit:.0%} of the answers are wrong"
+    assert promises(model, X, y) == {words: [f"{with_range(10, 80)} 10 of 80", verdict]}
+    assert list(promises(make_pipeline(guarded), X, y)) == [words]
+
+
+@pytest.mark.parametrize(
+    ("budget", "repeats", "verdict"),
+    [(0.8, 1, "too few"), (0.82, 50, "kept"), (0.9, 50, "broken"), (0.7, 50, "broken")],
+)
+def test_a_budget_has_a_margin(known, budget, repeats, verdict):
+    model, X, y = known
+    model.coverage = budget
+    (line,) = promises(model, pd.concat([X] * repeats), np.tile(y, repeats)).values()
+    assert line[1].startswith(verdict)
+
+
+def test_the_coverage_for_reviewers_is_a_least_share(table):
+    X, y = table
+    reviews = np.where(np.arange(len(y)) % 2, y, (y + 1) % 3)
+    model = ReviewerAbstainer(GaussianNB(), coverage=0.3).fit(X, y, reviews)
+    ((words, line),) = promises(model, X, y).items()
+    assert words.startswith("At least 30%")
+    assert line[1] == "kept"
+
+
+def test_risks_go_by_the_answer_and_misses_by_the_truth(known):
+    model, X, y = known
+    model.max_risk, model.max_miss = {"A": 0.1, "b": 0.1}, {"a": 0.5, "B": 0.1}
+    found = {k: v[0].split(") ")[1] for k, v in promises(model, X, y).items()}
+    assert found == {
+        "At most 10% of the answers “a” are wrong": "0 of 40",
+        "At most 10% of the answers “b” are wrong": "10 of 40",
+        "At most 50% of the cases that are truly “a” get a wrong answer": "10 of 50",
+        "At most 10% of the cases that are truly “b” get a wrong answer": "0 of 50",
+    }
+    assert Page(make_report(model, X, y)).lines["b"][3].endswith("limit 10%")
+
+
+def test_each_group_of_the_model_has_its_promise(known):
+    _, X, y = known
+    X = X.assign(shop=["x", "z"] * 50)
+    model = ThresholdAbstainer("precomputed", threshold=0.8, by="shop").fit(X, y)
+    model.max_risk = {"x": 0.01, "z": 0.5}
+    lines = promises(model, X.assign(shop=["X", "new"] * 50), y)
+    assert list(lines.values()) == [
+        [f"{with_range(5, 40)} 5 of 40", "broken"],
+        ["no answers", "too few rows to tell"],
+    ]
+
+
+def test_the_baseline(known):
+    model, X, y = known
+    other = ThresholdAbstainer("precomputed", threshold=0, abstain_label="?").fit(X, y)
+    page = Page(make_report(model, X, np.char.upper(y), baseline=other))
+    assert "better than the baseline, by 14.0 points" in page.text
+    assert page.lines["Score"][:2] == ["84.0%", "70.0%"]
+    assert "worse than" in Page(make_report(other, X, y, baseline=model)).text
+    assert "no clear difference" in Page(make_report(model, X, y, baseline=model)).text
+    with pytest.raises(TypeError, match=r"fitted classifier, got GaussianNB"):
+        make_report(model, X, y, baseline=GaussianNB())
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_the_error_over_time(frame):
+    days = (np.datetime64("2024-01-01") + np.arange(100)[::-1]).astype("datetime64[ms]")
+    X, y = frame({"day": days}), np.arange(100) < 10
+    model = DummyClassifier().fit(X, y)
+    page = Page(make_report(model, X, y))
+    assert page.lines["1. 2024-01-01 to 2024-02-19"] == ["0%", "0% (0% to 7.1%)"]
+    assert page.lines["2. 2024-02-20 to 2024-04-09"][1] == with_range(10, 50)
+    assert f"with sklearn-humble {__version__}" in page.text
+    shuffled = frame({"day": np.random.default_rng(0).permutation(days)})
+    assert "over time" not in make_report(model, shuffled, y).html
+
+
+def test_names_are_shown_as_written_and_told_apart(known):
+    title = "تصمیم\u200cها\u00a0۱"  # noqa: RUF001
+    by = [f"{'x' * 40}{k}{'x' * 40}" for k in (1, 2)] + [1, "1"]
+    page = Page(make_report(*known, by=by * 25, title=title))
+    assert page.text.count(title) == 2
+    assert {*by[:2], "1", "'1'"} <= set(page.lines)
