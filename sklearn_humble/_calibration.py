@@ -15,8 +15,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 # Each number is held near its start by a prior of so many rows' worth of log-loss. On a
-# small table, that keeps the weights of several opinions near to equal.
-_GATE_PRIOR, _BIAS_PRIOR, _SOLO_PRIOR, _BLEND_PRIOR = 0.1, 3.0, 0.1, 3.0
+# small table, that keeps the weights of several opinions near to equal. Free biases hide
+# a network that is not yet trained, so they move only on very many rows.
+_GATE_PRIOR, _BIAS_PRIOR, _SOLO_PRIOR, _BLEND_PRIOR = 0.1, 1000.0, 0.1, 3.0
 # The slope starts gently. At a steep one, w and its gradient vanish under a sure network.
 _GATE = 0.3, -3.0
 _DOUBTED_ROWS = 256
@@ -52,7 +53,12 @@ class CalibrationLoss:
     """
 
     def __init__(
-        self, log_ps: np.ndarray, u: np.ndarray, y: np.ndarray, weight: np.ndarray
+        self,
+        log_ps: np.ndarray,
+        u: np.ndarray,
+        y: np.ndarray,
+        weight: np.ndarray,
+        bias_prior: float = _BIAS_PRIOR,
     ) -> None:
         n_opinions, n_classes, n_rows = log_ps.shape
         again = np.arange(0, n_rows, -(-n_rows // _DOUBTED_ROWS))
@@ -65,7 +71,7 @@ class CalibrationLoss:
         self._u = u[rows].astype(np.float64)
         sizes = 2, n_classes, n_opinions
         own = _SOLO_PRIOR if n_opinions == 1 else _BLEND_PRIOR
-        self.prior = np.repeat([_GATE_PRIOR, _BIAS_PRIOR, own], sizes) / n_rows
+        self.prior = np.repeat([_GATE_PRIOR, bias_prior, own], sizes) / n_rows
         self.center = np.append(_GATE, np.repeat([0, 1 / n_opinions], sizes[1:]))
         # The first opinion keeps a trace, so that the weights can be given as shares.
         self._bounds = [(0, 20), *[(-50, 50)] * (1 + n_classes), (1e-9, 150)]

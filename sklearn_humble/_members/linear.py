@@ -1,14 +1,12 @@
 """A logistic regression on the network's inputs, with its penalty chosen on the folds."""
 
-import warnings
-
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from .._inputs.types import Matrix
 from .._network.inputs import prepare
+from .._network.training.head_start import linear_coefficients
 from .member import Folds, Lesson, Query
 
 # Values of C, tried from the strongest penalty on until the held-out loss turns.
@@ -16,7 +14,6 @@ _PENALTIES = 0.01, 0.05, 0.25, 1.25, 6, 30
 _ROWS_TO_CHOOSE = 1500  # C is chosen on as few folds as hold out this many rows.
 # With more classes or coefficients, it takes far longer than the network.
 _MOST_CLASSES, _MOST_COEFFICIENTS = 40, 400_000
-_NO_CHANCE = -30.0  # The intercept of a class without rows.
 
 
 def fit(lesson: Lesson) -> tuple[np.ndarray, np.ndarray] | None:
@@ -41,7 +38,8 @@ def _fit_on_folds(x: Matrix, folds: Folds) -> tuple[np.ndarray, np.ndarray]:
         found = []
         for fold in which:
             train, places = folds.splits[fold]
-            found.append(_coefficients(models[fold].set_params(C=C), x, train, folds))
+            data = x[train], folds.y[train], folds.weight[train], folds.n_classes
+            found.append(linear_coefficients(models[fold].set_params(C=C), *data))
             log_p[places] = log_softmax(x[folds.judged[places]] @ found[-1], axis=1)
         return found
 
@@ -57,20 +55,3 @@ def _fit_on_folds(x: Matrix, folds: Folds) -> tuple[np.ndarray, np.ndarray]:
         best, best_C, coefficients, log_p = loss, C, found, trial
     coefficients += fit_folds(range(n_first, len(models)), best_C, log_p)
     return np.mean(coefficients, axis=0), log_p
-
-
-def _coefficients(
-    model: LogisticRegression, x: Matrix, train: np.ndarray, folds: Folds
-) -> np.ndarray:
-    with warnings.catch_warnings():
-        # To stop early is one more penalty, and the folds judge the result as it is.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        model.fit(x[train], folds.y[train], folds.weight[train])
-    coefficients = np.zeros((x.shape[1], folds.n_classes))
-    coefficients[-1] = _NO_CHANCE
-    coefficients[:, model.classes_] = 0
-    learnt = model.classes_[-len(model.coef_) :]  # Two classes share one row.
-    coefficients[:, learnt] = model.coef_.T
-    coefficients[-1, learnt] += model.intercept_
-    return coefficients

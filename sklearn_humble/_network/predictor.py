@@ -28,6 +28,7 @@ class Predictor:
     sizes: list[int]  # The widths, from the first layer's input to the K + 1 outputs.
     weights: np.ndarray  # (M, weights), in float32.
     calibration: np.ndarray | None  # None where the largest output decides.
+    head_start: np.ndarray | None = None  # (inputs + 1, K): adds to the classes' logits.
 
     def to_plain(self) -> State:
         """Return the fields as saved state."""
@@ -56,6 +57,8 @@ class Predictor:
         x = prepare(X, self.inputs, np.float64)
         first = self._first_layer if isinstance(x, np.ndarray) else self._layers[0]
         layers, offsets = [first, *self._later_layers], offsets_of(X, self.inputs)
+        if self.head_start is not None:
+            offsets = x @ self.head_start
         return mean_outputs(layers, x, offsets).astype(np.float64, copy=False)
 
     @cached_property

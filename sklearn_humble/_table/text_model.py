@@ -57,7 +57,7 @@ def fit_text_model(
     mean, scores = _cross_fit(x, y, n_classes, weight / weight.max(), folds, judges)
 
     loss = CalibrationLoss(
-        scores.transpose(0, 2, 1), np.zeros(len(y)), y, weight / weight.max()
+        scores.transpose(0, 2, 1), np.zeros(len(y)), y, weight / weight.max(), 3.0
     )
     _, bias, shares = parts_of(loss.minimum(), n_classes)
     total = _centred(np.tensordot(shares, mean, 1)).astype(np.float32)

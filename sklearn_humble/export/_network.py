@@ -53,6 +53,8 @@ def outputs(X: Tensor, predictor: Predictor) -> tuple[Tensor, Tensor]:
         z = z.op("Relu") @ doubles(layer[:, :-1]) + doubles(layer[:, -1:])
     if (offsets := predictor.inputs["offsets"]) is not None:
         z = z + X.take(offsets) @ np.eye(n_classes, n_classes + 1)
+    if predictor.head_start is not None:
+        z = z + x @ doubles(np.pad(predictor.head_start, [(0, 0), (0, 1)]))
     z = z - z.take(range(n_classes)).max(axis=2)
     z = z - z.take(range(n_classes)).op("Exp").sum(axis=2).op("Log")
     mean = z.op("ReduceMean", np.array([0], np.int64), keepdims=0)

@@ -92,6 +92,9 @@ def with_new_categories(
         sizes=[n_inputs + n_new, width, *rest],
         weights=np.insert(predictor.weights, places, 0, axis=1),
     )
+    if predictor.head_start is not None:
+        grown = np.insert(predictor.head_start, [n_known] * n_new, 0, axis=0)
+        predictor = replace(predictor, head_start=grown)
     if state.sources is not None:
         sources = np.insert(state.sources, n_known, indicators["columns"][n_known:])
         state = replace(state, sources=sources)

@@ -1,5 +1,6 @@
 """From the table's matrix to untrained networks, and to their trainer."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
@@ -27,6 +28,7 @@ from ..embedding import MAX_FEATURES, fit_embedding
 from ..inputs import Inputs, offsets_of, prepare_numbers
 from ..layers import count_weights, initial_weights, layer_views
 from ..predictor import Predictor
+from .head_start import fit_head_start
 from .loop import Trainer
 from .noise import auto_blend
 from .rows import Rows, input_source
@@ -37,7 +39,7 @@ from .state import Seen, Settings, TrainingState
 _MAX_WEIGHTS = 500_000_000
 # This quantile of a column's distances from its median is scaled to this spread.
 _QUANTILE, _SPREAD = 0.9, 1.6
-_CORRECTION = 0.1  # Beside the evidence of texts, the outputs start this much smaller.
+_CORRECTION = 0.1  # Beside offsets, the outputs start this much smaller.
 _ABSTAIN_BIAS = -2.0  # The abstain output starts at about a tenth.
 
 
@@ -63,6 +65,12 @@ def start_fit(
     rows, state = rows_to_train(data, folds, keys, predictor, state, settings)
     schedule = Cosine(settings, len(data.y))
     if settings.calibrated:
+        if linear := fit_head_start(rows, predictor):
+            _start_as_a_correction(predictor.weights, predictor.sizes)
+            predictor, rows = (
+                replace(predictor, head_start=linear[0]),
+                replace(rows, offsets=linear[1]),
+            )
         schedule = BestEpoch(settings, len(data.y), noisy=any(rows.noise))
     return Trainer(predictor, state, rows, settings, schedule)
 
@@ -110,9 +118,10 @@ def rows_to_train(
         input_source(data.X, predictor, held_out),
         data.weight / state.mean_weight,
     )
-    return Rows(
-        inputs, offsets_of(data.X, predictor.inputs), data.y, weight, held_out, keys, noise
-    ), state
+    offsets = offsets_of(data.X, predictor.inputs)
+    if predictor.head_start is not None:
+        offsets = inputs(np.arange(len(data.y))) @ predictor.head_start
+    return Rows(inputs, offsets, data.y, weight, held_out, keys, noise), state
 
 
 def untrained(
@@ -135,15 +144,13 @@ def untrained(
         - np.arange(len(scaling["scale"]), 0, -1)
     )
     layers[0][:, numbers[~scaling["varies"]]] = 0
-    if has_text := inputs["offsets"] is not None:
-        layers[-1] *= _CORRECTION
     if not settings.calibrated:
         return Predictor(inputs, sizes, weights, None), TrainingState(seed)
 
     totals = np.bincount(data.y, data.weight / data.mean_weight, data.n_classes) + 1
-    if has_text:  # The evidence has the classes' shares in it already.
-        totals[:] = 1
     layers[-1][:, -1] = [*np.log(totals / totals.sum()), _ABSTAIN_BIAS]
+    if inputs["offsets"] is not None:
+        _start_as_a_correction(weights, sizes)
     speeds = np.full(max(data.X.shape[1], sources.max(initial=0) + 1), SPEED, np.float32)
     if len(numbers) > MAX_FEATURES:
         sample = numeric_features(sample_rows(data.X), inputs["columns"])
@@ -151,6 +158,13 @@ def untrained(
     log_scales = np.zeros((settings.n_networks, len(speeds)), np.float32)
     predictor = Predictor(inputs, sizes, weights, uncalibrated(data.n_classes))
     return predictor, TrainingState(seed, None, sources, speeds, log_scales)
+
+
+def _start_as_a_correction(weights: np.ndarray, sizes: list[int]) -> None:
+    """Make the outputs small, beside offsets that have the classes' shares in them."""
+    last = layer_views(weights, sizes)[-1]
+    last[:, :-1] *= _CORRECTION
+    last[:, -1, :-1] = -math.log(sizes[-1] - 1)
 
 
 def check_size(n_inputs: int, n_classes: int, settings: Settings) -> None:

@@ -1,0 +1,70 @@
+"""A linear model whose logits the networks correct, on a small and narrow table.
+
+Few rows of a class cannot teach a network that a straight line goes on rising, so it
+would stay too unsure of the clearest rows.
+"""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from ..._folds import class_lies_in_one_fold
+from ..._inputs.types import Matrix
+from ..predictor import Predictor
+from .rows import Rows
+
+_MOST_ROWS, _MOST_CLASSES, _C = 5000, 10, 1.0
+_NO_CHANCE = -30.0  # The intercept of a class without rows.
+
+
+def fit_head_start(
+    rows: Rows, predictor: Predictor
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return (inputs + 1, K) coefficients, and the rows' logits while held out."""
+    n_rows, n_classes, inputs = len(rows.y), predictor.sizes[-1] - 1, predictor.inputs
+    folds, embedding = rows.folds, inputs["embedding"]
+    if folds is None or embedding is None or rows.offsets is not None:
+        return None
+    if (
+        n_rows > _MOST_ROWS
+        or n_classes > _MOST_CLASSES
+        or class_lies_in_one_fold(rows.y, folds).any()
+        or len(np.unique(rows.y)) < n_classes
+    ):
+        return None
+    x = rows.inputs(np.arange(n_rows))
+    # Only the plain numbers: on ramps and categories, it would overfit.
+    used = np.arange(-len(embedding["matrix"]), 0)
+    x, model = x[:, used], LogisticRegression(C=_C, tol=1e-3, warm_start=True)
+    coefficients, logits = (
+        np.zeros((predictor.sizes[0] + 1, n_classes)),
+        np.zeros((n_rows, n_classes)),
+    )
+    for fold in (distinct := np.unique(folds)):
+        train = folds != fold
+        own = linear_coefficients(
+            model, x[train], rows.y[train], rows.weight[train], n_classes
+        )
+        coefficients[used] += own / len(distinct)
+        logits[~train] = x[~train] @ own
+    return coefficients.astype(np.float32), logits.astype(np.float32)
+
+
+def linear_coefficients(
+    model: LogisticRegression, x: Matrix, y: np.ndarray, weight: np.ndarray, n_classes: int
+) -> np.ndarray:
+    """Fit to inputs that end in a 1, and return (inputs + 1, K) coefficients."""
+    with warnings.catch_warnings():
+        # To stop early is one more penalty, and the folds judge the result as it is.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        model.fit(x, y, weight)
+    coefficients = np.zeros((x.shape[1], n_classes))
+    coefficients[-1] = _NO_CHANCE
+    coefficients[:, model.classes_] = 0
+    learnt = model.classes_[-len(model.coef_) :]  # Two classes share one row.
+    coefficients[:, learnt] = model.coef_.T
+    coefficients[-1, learnt] += model.intercept_
+    return coefficients
