@@ -1,6 +1,6 @@
 """scikit-learn classifiers that know when not to answer."""
 
-from . import datasets, export, metrics, monitor, plot, report
+from . import datasets, export, metrics, model_selection, monitor, plot, report, review
 from ._cost import CostAbstainer
 from ._ensemble import HumbleEnsembleClassifier
 from ._estimator.decide import decide
@@ -26,7 +26,9 @@ __all__ = [
     "decide",
     "export",
     "metrics",
+    "model_selection",
     "monitor",
     "plot",
     "report",
+    "review",
 ]

@@ -1,0 +1,6 @@
+"""Route rows between a model and people, and learn from the labels that come back."""
+
+from ._queue import ReviewQueue
+from ._replay import replay
+
+__all__ = ["ReviewQueue", "replay"]

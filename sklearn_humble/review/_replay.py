@@ -1,0 +1,75 @@
+"""Run a queue over past rows whose labels are all known."""
+
+from collections import deque
+from copy import copy
+
+import numpy as np
+
+from .._estimator.periods import Period, Timeline, check_rows, period_columns
+from .._inputs.checks import check_number, switched_off
+from .._inputs.containers import take_rows
+from .._inputs.labels import encode, positions
+from .._inputs.types import Features, Labels
+from ._queue import LABEL_CHECK, ReviewQueue
+
+
+def replay(
+    queue: ReviewQueue, X: Features, y: Labels, *, batch_size: int = 200, delay: int = 3
+) -> dict[str, np.ndarray]:
+    """Show how a queue would have done on past rows, with labels that come late.
+
+    The queue learns only the labels that it asks for, but the result counts every answer.
+
+    Parameters
+    ----------
+    queue : ReviewQueue
+        It stays as it is, since a copy does the work.
+    X : array-like, frame or sparse matrix of shape (n_samples, n_features)
+        Rows that are new to the model. They are taken in the order of their time column
+        if there is one, and otherwise as they come.
+    y : array-like of shape (n_samples,)
+        Their true labels. An answer to a row of a class that the model lacks is wrong.
+    batch_size : int, default=200
+        How many rows are routed at once.
+    delay : int, default=3
+        How many further batches are routed before a batch's labels come.
+
+    Returns
+    -------
+    dict of ndarray
+        The columns of :func:`~sklearn_humble.model_selection.backtest`, with a row for each
+        batch. :class:`~sklearn_humble.plot.BacktestDisplay` draws them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn_humble.review import ReviewQueue, replay
+    >>> X, y = make_classification(2000, flip_y=0.1, random_state=0)
+    >>> queue = ReviewQueue(LogisticRegression().fit(X[:1000], y[:1000]), max_risk=0.08)
+    >>> replay(queue, X[1000:], y[1000:])["stop"].tolist()
+    [200, 400, 600, 800, 1000]
+    """
+    if not isinstance(queue, ReviewQueue):
+        raise TypeError(f"queue must be a ReviewQueue, got {queue!r}.")
+    check_number(batch_size, "batch_size", "[1, inf)", integer=True)
+    check_number(delay, "delay", "[0, inf)", integer=True)
+    y, queue = check_rows(X, y), copy(queue)
+    queue._waiting.tickets.clear()  # Their labels will not come, and their ids could clash.
+    timeline, classes = Timeline.of(queue.model, X), queue._state["classes"]
+    truth = encode(y, classes)
+    periods, pending = [], deque[np.ndarray]()
+    for start in range(0, len(y), batch_size):
+        rows = timeline.order[start : start + batch_size]
+        with switched_off(LABEL_CHECK):  # The delay is the user's own choice.
+            routed = queue.route(take_rows(X, rows), rows)
+        answered = ~routed["abstained"]
+        wrong = positions(routed["answer"], classes) != truth[rows]
+        counts = answered.sum(), routed["priority"] @ answered, (wrong & answered).sum()
+        limit = queue.max_risk or np.nan
+        periods.append(Period(start, start + len(rows), len(rows), *counts, limit))
+        pending.append(rows[routed["abstained"] | routed["audit"]])
+        if len(pending) > delay:
+            due = pending.popleft()
+            queue.feedback(due, y[due], new_classes=True)
+    return period_columns(periods, timeline)
