@@ -107,12 +107,15 @@ def _splits(cv: Splitter, task: Task, timeline: Timeline) -> list[Split]:
     splits = [(places[train], places[test]) for train, test in pairs]
     if not splits or not all(len(a) and len(b) and a.max() < b.min() for a, b in splits):
         raise ValueError(
-            f"cv must train each period on earlier rows only, as TimeSeriesSplit does, got {cv!r}."
+            "cv must train each period on earlier rows only, as TimeSeriesSplit does, "
+            f"got {cv!r}."
         )
     return splits
 
 
-def _run_period(task: Task, order: np.ndarray, train: np.ndarray, test: np.ndarray) -> Period:
+def _run_period(
+    task: Task, order: np.ndarray, train: np.ndarray, test: np.ndarray
+) -> Period:
     # Not `Task.fit_on`, which shows the fitted model what the later rows look like.
     estimator, X, y, _ = task.part(order[train])
     model = clone(estimator)

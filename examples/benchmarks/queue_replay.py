@@ -114,7 +114,9 @@ def simulations() -> None:
     seeds = range(10)
     print("calm:", scenario([(20_000, 1)], 0, seeds))
     # At 0.53, the answers of the calm threshold are wrong twice as often.
-    print("5,000 rows after a change:", scenario([(6000, 1), (15_000, 0.53)], 11_000, seeds))
+    print(
+        "5,000 rows after a change:", scenario([(6000, 1), (15_000, 0.53)], 11_000, seeds)
+    )
     spells = [(4000, 1), (6000, 0), (15_000, 1)]
     print("5,000 rows after a hopeless spell:", scenario(spells, 15_000, seeds))
     for size in (BATCH, 1):
@@ -131,10 +133,19 @@ def timings() -> None:
         model.fit(X[:2000], y[:2000])
         plain = min(repeat(partial(decide, model, X[2000:]), number=1, repeat=30))
         # Each queue gets only a few batches, since it would warn of missing labels.
-        calls = [partial(ReviewQueue(model, max_risk=LIMIT).route, X[2000:]) for _ in range(10)]
+        calls = [
+            partial(ReviewQueue(model, max_risk=LIMIT).route, X[2000:]) for _ in range(10)
+        ]
         routed = min(min(repeat(call, number=1, repeat=3)) for call in calls)
-        print(f"{type(model).__name__}: decide {plain * 1e3:.2f} ms, route {routed * 1e3:.2f} ms")
-    (proba, y), queue, start = simulate(0, (1_000_000, 1)), new_queue(2, LIMIT, 0), perf_counter()
+        print(
+            type(model).__name__,
+            f"decide {plain * 1e3:.2f} ms, route {routed * 1e3:.2f} ms",
+        )
+    (proba, y), queue, start = (
+        simulate(0, (1_000_000, 1)),
+        new_queue(2, LIMIT, 0),
+        perf_counter(),
+    )
     for rows in np.arange(len(y)).reshape(-1, 1000):
         routed = queue.route(proba[rows])
         asked = rows[routed["abstained"] | routed["audit"]]

@@ -1,4 +1,4 @@
-"""Rows in the order of time, and what happened in each period: for backtests and replays."""
+"""Rows in time order, and what happened in each period of a backtest or replay."""
 
 from typing import NamedTuple
 
@@ -27,14 +27,16 @@ class Timeline(NamedTuple):
         if (times := row_times(X, column)) is None:
             if column is not None and has_dates(X):
                 warn(
-                    "X has dates but is sorted by none of them, so the order of its rows is "
-                    "taken for the order of time. Sort X by the time of each row."
+                    "X has dates but is sorted by none of them, so the order of its rows "
+                    "is taken for the order of time. Sort X by the time of each row."
                 )
             return cls(rows, rows, False)
         if (np.diff(times) <= 0).all():  # Rows of one time are then newest first too.
             rows = rows[::-1]
         order = rows[np.argsort(times[rows], kind="stable")]
-        return cls(order, times[order], has_dates(take_columns(X, [time_position(X, column)])))
+        return cls(
+            order, times[order], has_dates(take_columns(X, [time_position(X, column)]))
+        )
 
 
 class Period(NamedTuple):
@@ -54,13 +56,17 @@ def check_rows(X: Features, y: Labels) -> np.ndarray:
     refuse_lazy(X)
     y = check_labels(y)
     if len(y) != count_rows(X):
-        raise ValueError(f"y must have one label for each row: got {len(y)} for {count_rows(X)}.")
+        raise ValueError(
+            f"y must have one label for each row: got {len(y)} for {count_rows(X)}."
+        )
     return y
 
 
 def period_columns(periods: list[Period], timeline: Timeline) -> dict[str, np.ndarray]:
     """Return the table that a backtest and a replay give."""
-    start, stop, n_rows, answered, expected, wrong, limit = map(np.array, zip(*periods, strict=True))
+    start, stop, n_rows, answered, expected, wrong, limit = map(
+        np.array, zip(*periods, strict=True)
+    )
     total = np.where(answered > 0, answered, np.nan)
     low, high = share_interval(wrong, answered)
     columns = {

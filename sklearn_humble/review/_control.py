@@ -5,13 +5,14 @@ import numpy as np
 from .._inputs.types import State
 
 WINDOW = 1000  # A smaller batch is filled up with the latest rows to set its threshold.
-_AIM, _LOWEST_AIM = 0.97, 0.7  # shares of the limit
+_AIM, _LOWEST_AIM = 0.99, 0.7  # shares of the limit
 # Repaying faster turns the audits' noise into lost coverage.
 _REPAY_ROWS = 3000
-_MOST_CREDIT = 0.1  # The share of the limit by which past good luck may raise the aim.
+_MOST_CREDIT = 0.2  # The share of the limit by which past good luck may raise the aim.
 # The audits that have come speak for those that have not, but a few must not say much.
 _DOUBTED_ANSWERS, _MOST_STRETCH = 1000, 4.0
-_CAUTION = 0.0
+# Until audits come, the aim is lower by this share: on later rows, models are too sure.
+_CAUTION = 0.3
 _STALLED = 0.02  # A coverage below this repays next to nothing.
 
 
@@ -23,7 +24,10 @@ def debt_of(sums: State, written_off: float) -> float:
 
 
 def aim_of(limit: float, debt: float, n_rows: int, n_audited: float) -> float:
-    """Return the mean chance of error to aim at, for a batch of so many rows."""
+    """Return the mean chance of error to aim at, for a batch of so many rows.
+
+    `n_audited` is the number of answers that the labelled audits stand for.
+    """
     caution = _CAUTION * _DOUBTED_ANSWERS / (_DOUBTED_ANSWERS + n_audited)
     share = _AIM - caution - debt / max(_REPAY_ROWS, n_rows) / limit
     return limit * min(max(share, _LOWEST_AIM), _AIM + _MOST_CREDIT)

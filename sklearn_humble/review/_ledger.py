@@ -34,7 +34,11 @@ def with_rows(
 
 
 def with_audits(
-    ledger: State, rows: np.ndarray, wrong: np.ndarray, error: np.ndarray, chance: np.ndarray
+    ledger: State,
+    rows: np.ndarray,
+    wrong: np.ndarray,
+    error: np.ndarray,
+    chance: np.ndarray,
 ) -> State:
     """Add the outcomes of audits."""
     weight = 1 / chance
@@ -54,7 +58,9 @@ def history(ledger: State) -> dict[str, np.ndarray]:
     stop = n_rows.cumsum()
     limit = _share(sums["allowed"], sums["answers"] * (sums["allowed"] > 0))
     place = {"start": stop - n_rows, "stop": stop, "n_rows": n_rows}
-    return place | estimates(sums) | {"max_risk": limit}
+    n_audited = np.nan_to_num(_share(sums["weight"] ** 2, sums["squared_weight"]))
+    more = {"max_risk": limit, "n_audited": n_audited.round().astype(np.int64)}
+    return place | estimates(sums) | more
 
 
 def estimates(sums: State) -> State:

@@ -71,7 +71,8 @@ class ReviewQueue(Versioned):
     ----------
     history_ : dict of ndarray
         The columns of :func:`~sklearn_humble.model_selection.backtest`, for at most 256
-        blocks of consecutive rows. The risks are estimated as in `status`.
+        blocks of consecutive rows. The risks are estimated as in `status`, from
+        ``n_audited`` labelled audits.
 
     Examples
     --------
@@ -210,7 +211,9 @@ class ReviewQueue(Versioned):
         names = check_ids(ids)
         y = check_labels(y) if names or np.size(y) else np.zeros(0)
         if len(y) != len(names):
-            raise ValueError(f"y must have one label for each id: got {len(y)} for {len(names)}.")
+            raise ValueError(
+                f"y must have one label for each id: got {len(y)} for {len(names)}."
+            )
         if not names:
             return np.zeros(0, str)
         with self._lock:
@@ -311,7 +314,9 @@ class ReviewQueue(Versioned):
         first = self._state["n_rows"]
         names = check_ids(np.arange(first, first + n_rows) if ids is None else ids)
         if len(names) != n_rows:
-            raise ValueError(f"ids must have one id for each row: got {len(names)} for {n_rows}.")
+            raise ValueError(
+                f"ids must have one id for each row: got {len(names)} for {n_rows}."
+            )
         self._waiting.check_new(names)
         return names
 
@@ -334,9 +339,12 @@ class ReviewQueue(Versioned):
         state, opinion = self._state, opinion_of(self.model, X)
         n_rows = len(self._check_shape(opinion.proba, X))
         window = slide(state["window"], opinion)
-        debt = debt_of(_ledger.totals(state["ledger"]), state["written_off"])
-        aim = aim_of(limit, debt, n_rows, _ledger.totals(state["ledger"])["weight"])
-        decisions, coverage = within_limit(opinion, window, state["recalibration"], aim, rng)
+        sums = _ledger.totals(state["ledger"])
+        debt = debt_of(sums, state["written_off"])
+        aim = aim_of(limit, debt, n_rows, sums["weight"])
+        decisions, coverage = within_limit(
+            opinion, window, state["recalibration"], aim, rng
+        )
         changes = {
             "window": {name: column[-WINDOW:].copy() for name, column in window.items()},
             "written_off": state["written_off"] + write_off(limit, debt, coverage, n_rows),
@@ -383,7 +391,12 @@ class ReviewQueue(Versioned):
         reviewed = columns["abstained"] & ~columns["overflow"]
         asked = reviewed | columns["audit"]
         answer = np.append(state["places"], -1)[codes]
-        fields = {"row": rows, "answer": answer, "error": error, "chance": columns["chance"]}
+        fields = {
+            "row": rows,
+            "answer": answer,
+            "error": error,
+            "chance": columns["chance"],
+        }
         tickets = as_tickets({name: v[asked] for name, v in fields.items()}, log_p[asked])
         added = dict(zip(compress(names, asked.tolist()), tickets, strict=True))
         dropped = self._waiting.surplus(added)
@@ -414,7 +427,11 @@ class ReviewQueue(Versioned):
         return codes
 
     def _commit(
-        self, state: State, added: dict[Id, Ticket], removed: list[Id], closed: dict[Id, bool]
+        self,
+        state: State,
+        added: dict[Id, Ticket],
+        removed: list[Id],
+        closed: dict[Id, bool],
     ) -> None:
         before = self._state
         try:
@@ -428,7 +445,9 @@ class ReviewQueue(Versioned):
 def _labels_of(model: Estimator) -> tuple[np.ndarray, np.ndarray]:
     """Return the model's classes, and those followed by its marker of an abstention."""
     if not hasattr(model, "predict_proba"):
-        raise TypeError(f"ReviewQueue needs a classifier with predict_proba, got {model!r}.")
+        raise TypeError(
+            f"ReviewQueue needs a classifier with predict_proba, got {model!r}."
+        )
     _, final = unwrap(model)
     if not hasattr(final, "classes_"):
         raise NotFittedError(f"ReviewQueue needs a fitted model, got {model!r}.")

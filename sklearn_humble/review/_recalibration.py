@@ -5,8 +5,8 @@ import numpy as np
 from .._calibration import CalibrationLoss, class_probabilities
 from .._inputs.types import State
 
-_HALF_LIFE = 2000  # rows
-_MOST_LABELS, _LABELS_A_FIT = 4000, 25
+_HALF_LIFE = 1000  # rows
+_MOST_LABELS, _LABELS_A_FIT = 3000, 25
 # So many labels' worth of log-loss hold the biases near 0 and the temperature near 1.
 _BIAS_PRIOR, _TEMPERATURE_PRIOR = 3.0, 3.0
 # One mistake at a probability of 0 would otherwise set the temperature by itself.
@@ -38,12 +38,18 @@ def recalibrated(state: State, log_p: np.ndarray) -> np.ndarray:
 
 def learn(state: State, new: State) -> State:
     """Return the state after some more labels, given in the columns of those it keeps."""
-    labels = {name: np.concatenate([old, new[name]]) for name, old in state["labels"].items()}
+    labels = {
+        name: np.concatenate([old, new[name]]) for name, old in state["labels"].items()
+    }
     latest = np.argsort(labels["row"], kind="stable")[-_MOST_LABELS:]
     labels = {name: column[latest] for name, column in labels.items()}
     if (n_unused := state["n_unused"] + len(new["y"])) < _LABELS_A_FIT:
         return state | {"labels": labels, "n_unused": n_unused}
-    return {"calibration": _fit(labels, state["calibration"]), "labels": labels, "n_unused": 0}
+    return {
+        "calibration": _fit(labels, state["calibration"]),
+        "labels": labels,
+        "n_unused": 0,
+    }
 
 
 def _identity(n_classes: int) -> np.ndarray:

@@ -22,7 +22,11 @@ def slide(window: State, opinion: Opinion) -> State:
 
 
 def within_limit(
-    opinion: Opinion, window: State, recalibration: State, aim: float, rng: np.random.Generator
+    opinion: Opinion,
+    window: State,
+    recalibration: State,
+    aim: float,
+    rng: np.random.Generator,
 ) -> tuple[Decisions, float]:
     """Decide the batch at the window's end. Also return the whole window's coverage."""
     proba = recalibrated(recalibration, window["log_p"])

@@ -64,7 +64,7 @@ def joined_log_p(tickets: list[Ticket]) -> np.ndarray:
 
 @dataclass
 class Waiting:
-    """Both dicts are oldest first. They change in place: a copy would cost each call dear."""
+    """Both dicts are oldest first. They change in place, since copies would be slow."""
 
     tickets: dict[Id, Ticket] = field(default_factory=dict)
     closed: dict[Id, bool] = field(default_factory=dict)  # whether a label was counted
@@ -116,7 +116,11 @@ class Waiting:
                 self.closed = dict(islice(memory.items(), len(memory) - MOST_WAITING, None))
             yield
         except BaseException:
-            kept = [pair for pair in (self.tickets | old_tickets).items() if pair[0] not in added]
+            kept = [
+                pair
+                for pair in (self.tickets | old_tickets).items()
+                if pair[0] not in added
+            ]
             self.tickets = dict(sorted(kept, key=lambda pair: pair[1][0]))
             self.closed = {
                 name: old_closed.get(name, value)
@@ -142,5 +146,7 @@ class Waiting:
         data, ends = state["log_p"].astype(np.float32).tobytes(), state["n_bytes"].cumsum()
         packed = [data[a:b] for a, b in zip(ends - state["n_bytes"], ends, strict=True)]
         tickets = zip(*(state[name].tolist() for name in _FIELDS), packed, strict=True)
-        closed = zip(json.loads(state["closed_ids"]), state["counted"].tolist(), strict=True)
+        closed = zip(
+            json.loads(state["closed_ids"]), state["counted"].tolist(), strict=True
+        )
         return cls(dict(zip(json.loads(state["ids"]), tickets, strict=True)), dict(closed))
