@@ -2,8 +2,8 @@
 Going live
 ==========
 
-An airport tells passengers whether their flight will arrive late, and leaves the doubtful
-flights to its staff. At most 15% of the automatic answers may be wrong. This walk-through
+At take-off, an airline says whether a flight will arrive late, and leaves the doubtful
+flights to its staff. At most 6% of the automatic answers may be wrong. This walk-through
 trains on the first months of a year, and then lives through the rest, once with a fixed
 threshold and once with a :doc:`review queue </going_live>`.
 
@@ -28,12 +28,12 @@ from sklearn_humble import HumbleMLPClassifier, ThresholdAbstainer
 from sklearn_humble.plot import BacktestDisplay
 from sklearn_humble.review import ReviewQueue, replay
 
-LIMIT = 0.15
+LIMIT = 0.06
 flights = rdatasets.data("nycflights13", "flights").dropna(subset="arr_delay")
 flights = flights.sample(60_000, random_state=0)
 flights["date"] = pd.to_datetime(flights[["year", "month", "day", "hour"]])
 flights = flights.sort_values("date", ignore_index=True)
-X = flights[["date", "sched_dep_time", "carrier", "origin", "distance"]]
+X = flights[["date", "dep_delay", "carrier", "origin", "distance"]]
 y = (flights["arr_delay"] > 15).map({True: "late", False: "on time"})
 train, held_out, future = slice(8000), slice(8000, 12_000), slice(12_000, None)
 
@@ -59,7 +59,7 @@ for (name, queue), column in zip(queues.items(), axes.T, strict=True):
     coverage = answers.sum() / periods["n_rows"].sum()
     display = BacktestDisplay(periods).plot(column)
     display.ax_.set_title(f"{name}: {risk:.1%} wrong, {coverage:.0%} answered")
-axes[0, 0].set_ylim(0, 0.45)
+axes[0, 0].set_ylim(0, 0.2)
 plt.show()
 
 # %%

@@ -323,7 +323,7 @@ class ReviewQueue(Versioned):
     def _decide_freely(
         self, X: Features, capacity: int | None, stakes: np.ndarray
     ) -> tuple[Decisions, np.ndarray, np.ndarray]:
-        """Return the decisions, the log-probabilities, and the guesses' chances of error."""
+        """Return the decisions, the log-probabilities, and the chances of error."""
         decisions = decisions_of(self.model, X)
         log_p = logarithms(self._check_shape(decisions.opinion.proba, X))
         proba = recalibrated(self._state["recalibration"], log_p)
@@ -480,7 +480,7 @@ def _id_column(names: list[Id]) -> np.ndarray:
 
 
 def _after_labels(state: State, tickets: list[Ticket], codes: np.ndarray) -> State:
-    """Return the state after the labels of these rows, as places among the known classes."""
+    """Return the state after these rows' labels, as places among the known classes."""
     row, answer, error, chance = as_columns(tickets).values()
     audited = answer >= 0
     audits = (column[audited] for column in (row, answer != codes, error, chance))
