@@ -50,7 +50,8 @@ def best_coverage(proba: np.ndarray, y: np.ndarray, limit: float) -> float:
 
 def later_rows(path: Path) -> Stream:
     """Train on 12,000 rows before the cut at 60%, and score all rows after it."""
-    X = pd.read_csv(path, parse_dates=["time"])
+    X = pd.read_csv(path)
+    X["time"] = pd.to_datetime(X["time"])
     y, cut = X.pop("label").to_numpy(), int(0.6 * len(X))
     train = slice(max(0, cut - 12_000), cut)
     model = HumbleMLPClassifier(random_state=0).fit(X[train], y[train])

@@ -5,9 +5,9 @@ import numpy as np
 from .._inputs.types import State
 
 WINDOW = 1000  # A smaller batch is filled up with the latest rows to set its threshold.
-_AIM, _LOWEST_AIM = 0.99, 0.7  # shares of the limit
+_AIM, _LOWEST_AIM = 0.97, 0.7  # shares of the limit
 # Repaying faster turns the audits' noise into lost coverage.
-_REPAY_ROWS = 3000
+_REPAY_ROWS = 4000
 _MOST_CREDIT = 0.2  # The share of the limit by which past good luck may raise the aim.
 # The audits that have come speak for those that have not, but a few must not say much.
 _DOUBTED_ANSWERS, _MOST_STRETCH = 1000, 4.0
