@@ -26,7 +26,7 @@ class DriftMonitor(Versioned):
     as you like: while the model stays within its limits, the chance that any alarm ever
     rings is at most `delta`. The result does not depend on how the rows are batched.
 
-    See :doc:`/monitoring`.
+    See :doc:`/going_live`.
 
     Parameters
     ----------

@@ -57,6 +57,42 @@ def dense_rows() -> None:
         print(f"{peak_bytes(*call) / (4 * X.size):.2f}")
 
 
+def million_rows() -> None:
+    X, y = table(1_000_000)
+    model, y = HumbleMLPClassifier(random_state=0), np.where(rng.random(len(y)) < 0.2, 0, y)
+    tenth, start = (
+        seconds(model.fit, X[:100_000], y[:100_000], repeats=1),
+        time.perf_counter(),
+    )
+    peak = peak_bytes(model.fit, X, y)
+    ratio = (time.perf_counter() - start) / tenth
+    print(f"A default fit on a million rows: {ratio:.1f} times that on 100,000, ", end="")
+    print(f"in {peak / 1e6:.0f} MB, or {peak / (4 * X.size):.2f} of the float32 data")
+
+
+def text() -> None:
+    words = np.array(
+        [
+            f"w{k:x}".translate(str.maketrans("0123456789", "ghijklmnop"))
+            for k in range(20_000)
+        ]
+    )
+
+    def cost(n_rows: int, n_words: int) -> np.ndarray:
+        y = rng.integers(4, size=n_rows)
+        drawn = (rng.zipf(1.3, (n_rows, n_words)) + y[:, None]) % len(words)
+        call = HumbleMLPClassifier(max_iter=2).fit, list(map(" ".join, words[drawn])), y
+        return np.array([seconds(*call, repeats=1), peak_bytes(*call)])
+
+    base = cost(1000, 15)
+    for name, size in {"rows": (10_000, 15), "length": (1000, 150)}.items():
+        print(
+            "Text, ten times the {}: time {:.1f}, memory {:.1f}".format(
+                name, *cost(*size) / base
+            )
+        )
+
+
 def sparse_rows() -> None:
     X = sparse.random(20_000, 50_000, density=0.001, format="csr", random_state=rng)
     model = HumbleMLPClassifier((16,), max_iter=1)
@@ -125,7 +161,17 @@ def novelty() -> None:
     print(f"in {peak_bytes(model.fit, X, y) / 1e6:.0f} MB")
 
 
-MEASURES = dense_rows, sparse_rows, levels, wide_rows, digits_and_streams, curves, novelty
+MEASURES = (
+    dense_rows,
+    million_rows,
+    text,
+    sparse_rows,
+    levels,
+    wide_rows,
+    digits_and_streams,
+    curves,
+    novelty,
+)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # One epoch is enough for a timing.

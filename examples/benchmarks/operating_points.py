@@ -53,7 +53,10 @@ def unseen_digit(digit: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    data = {"noisy digits": load_noisy_digits(return_X_y=True, random_state=0)}
+    data = {
+        f"{noise} digits": load_noisy_digits(noise=noise, return_X_y=True, random_state=0)
+        for noise in ("uniform", "gaussian", "gradual")
+    }
     for path in map(Path, sys.argv[1:]):
         frame = pd.read_csv(path)
         data[path.name] = frame.drop(columns="label").to_numpy(float), frame["label"]

@@ -1,8 +1,9 @@
 """The test objective of the network and the ensemble, with defaults, beside rivals.
 
-Run as: python examples/benchmarks/quality.py business|small|digits|FOLDER [--jobs N]
+Run as: python examples/benchmarks/quality.py SUITE [FOLDER] [--jobs N]
 
-FOLDER holds CSV files of numbers with a column named label.
+The suites business, small, wide and digits bring their tables. For numeric, time and text,
+FOLDER holds CSV files with a column named label, and for time, one named time.
 """
 
 import argparse
@@ -15,12 +16,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from rivals import business_rivals, numeric_rivals
-from scipy.special import softmax
+from rivals import RIVALS, business_rivals
 from scipy.stats import gmean
 from sklearn.metrics import log_loss, recall_score
 from sklearn.model_selection import train_test_split
-from tables import bundled_tables, business_tables, folder_tables
+from tables import bundled_tables, business_tables, folder_tables, wide_tables
 from threadpoolctl import threadpool_limits
 
 from sklearn_humble import HumbleEnsembleClassifier, HumbleMLPClassifier, choose_threshold
@@ -29,44 +29,47 @@ from sklearn_humble.metrics import abstention_score
 
 MOST_ROWS = 12_000
 SMALL_ROWS = 150, 400
+OWN_TABLES = {
+    "business": business_tables,
+    "small": bundled_tables,
+    "wide": wide_tables,
+    "digits": dict,
+}
 
 
 class OpenEnsemble(HumbleEnsembleClassifier):
-    """The ensemble of one split, which shows its members.
+    """The ensemble of one split.
 
     Only the network depends on gamma, as a test checks, so the others are fitted once.
     """
 
-    others: list | None = None
+    others: tuple[dict, dict] | None = None
 
-    def _fit_own_members(self, *args: Any) -> Any:
-        if self.others is None:
-            self.others = list(super()._fit_own_members(*args))
-        return self.others
-
-    def members_proba(self, X: pd.DataFrame) -> dict[str, np.ndarray]:
-        self._members = {name: member for name, (member, _) in self.others}
-        log_ps, _ = self._opinions(X)
-        return {
-            "member network": self._predictor.predict_proba(self._read(X)),
-            **{f"member {name}": softmax(log_ps[name], axis=1) for name in self._members},
-        }
+    def _fit_members(self, members: dict, lesson: Any) -> tuple[dict, dict]:
+        self.others = self.others or super()._fit_members(members, lesson)
+        own = super()._fit_members({"network": members["network"]}, lesson)
+        return self.others[0] | own[0], self.others[1] | own[1]
 
 
-def splits(suite: str, seeds: list[int]) -> Iterator[tuple]:
+def splits(suite: str, folder: Path, seeds: list[int]) -> Iterator[tuple]:
     """Yield a name, a seed, X_train, X_test, y_train and y_test."""
 
     def split(name: str, seed: int, X: Any, y: Any, most_rows: int = MOST_ROWS) -> tuple:
         X, y = pd.DataFrame(X).rename(columns=str), np.unique(y, return_inverse=True)[1]
+        if suite == "time":  # The earlier rows train, and the later ones test.
+            X["time"], cut = pd.to_datetime(X["time"]), int(0.6 * len(y))
+            past, future = slice(max(0, cut - most_rows), cut), slice(cut, cut + most_rows)
+            return name, seed, X[past], X[future], y[past], y[future]
         X, X_test, y, y_test = train_test_split(
             X, y, test_size=0.4, stratify=y, random_state=seed
         )
         return name, seed, X[:most_rows], X_test, y[:most_rows], y_test
 
-    own = {"business": business_tables, "small": bundled_tables, "digits": dict}
-    tables = own[suite]() if suite in own else folder_tables(Path(suite))
+    tables = OWN_TABLES[suite]() if suite in OWN_TABLES else folder_tables(folder)
+    tables.pop("clinc150", None)  # It has splits of its own; see policies.py.
+    most_rows = 4000 if suite == "wide" else MOST_ROWS
     for seed in seeds:
-        yield from (split(name, seed, *table) for name, table in tables.items())
+        yield from (split(name, seed, *table, most_rows) for name, table in tables.items())
         if suite == "small":
             for name, table in business_tables().items():
                 yield from (split(f"{name} {n}", seed, *table, n) for n in SMALL_ROWS)
@@ -103,21 +106,19 @@ def one_split(
         records.append(dict(figures, data=data, seed=seed, model=model, gamma=gamma))
 
     gammas = (0.3, 0.5, 0.7, 0.9) if suite == "digits" else (0.7, 0.9)
-    ensemble = OpenEnsemble()
-    for name, model in {"ensemble": ensemble, "network": HumbleMLPClassifier()}.items():
+    for name, model in {
+        "ensemble": OpenEnsemble(),
+        "network": HumbleMLPClassifier(),
+    }.items():
         for gamma in gammas:
             seconds = fit(model.set_params(gamma=gamma, random_state=seed))
             timed = {"seconds": seconds} if gamma == gammas[0] else {}
             record(
                 name, gamma, **timed, **scores(model.predict_proba(X_test), gamma, gamma)
             )
-            if model is ensemble:
-                for member, proba in ensemble.members_proba(X_test).items():
-                    record(member, gamma, **scores(proba, gamma, gamma))
 
-    as_deployed = suite in ("business", "small")
-    rivals = business_rivals if as_deployed else numeric_rivals
-    for name, model in rivals(X, seed).items():
+    as_deployed = suite not in ("numeric", "digits")
+    for name, model in RIVALS.get(suite, business_rivals)(X, seed).items():
         seconds, proba = fit(model), model.predict_proba(X_test)
         rows = classes[proba.argmax(axis=1)] == y_test, proba.max(axis=1)
         for gamma in gammas:
@@ -131,11 +132,10 @@ def report(results: pd.DataFrame) -> None:
         return rows.pivot_table(figure, "data", "model", sort=False)
 
     def show(title: str, table: pd.DataFrame) -> None:
-        table = table.drop(columns=table.filter(like="member").columns)
         table.loc["MEAN"] = table.mean()
         print(title, table.round(4).to_string(), sep="\n", end="\n\n")
 
-    show("Test objective", objective := means("objective"))
+    show("Test objective", means("objective"))
     by_seed = results.pivot_table("objective", "seed", "model", sort=False)
     print("Its mean's deviation over seeds:", by_seed.std().round(4).to_dict(), end="\n\n")
     show("Log-loss", means("log-loss"))
@@ -143,19 +143,20 @@ def report(results: pd.DataFrame) -> None:
         "Share answered rightly in the class that fares worst, at gamma 0.7",
         means("worst class", results[results["gamma"] == 0.7]),
     )
-    lead = objective["ensemble"] - objective.filter(like="member").max(axis=1)
-    print("The ensemble less its best member:", lead.round(4).to_dict())
+    print("CPU seconds a fit", means("seconds").round(2).to_string(), sep="\n")
     seconds = means("seconds").apply(gmean)
     print("CPU seconds a fit, geometric mean:", seconds.round(2).to_dict())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", help="business, small, digits or a folder")
+    parser.add_argument("suite", choices=[*OWN_TABLES, "numeric", "time", "text"])
+    parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--jobs", type=int, default=1, help="splits to run at once")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     args = parser.parse_args()
     parts = Parallel(args.jobs)(
-        delayed(one_split)(args.suite, *split) for split in splits(args.suite, args.seeds)
+        delayed(one_split)(args.suite, *split)
+        for split in splits(args.suite, args.folder, args.seeds)
     )
     report(pd.DataFrame([record for part in parts for record in part]))

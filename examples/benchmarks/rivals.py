@@ -6,11 +6,13 @@ import pandas as pd
 from catboost import CatBoostClassifier
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from skrub import tabular_pipeline
 
 
 def text_columns(X: pd.DataFrame) -> list[str]:
@@ -62,3 +64,62 @@ def numeric_rivals(X: pd.DataFrame, seed: int) -> dict[str, Any]:
         "boosting": HistGradientBoostingClassifier(early_stopping=False, random_state=seed),
         "extra trees": ExtraTreesClassifier(200, random_state=seed),
     }
+
+
+def wide_rivals(X: pd.DataFrame, seed: int) -> dict[str, Any]:
+    return {"boosting": patient_boosting(X, seed)}
+
+
+def patient_boosting(X: pd.DataFrame, seed: int) -> Any:
+    return HistGradientBoostingClassifier(
+        max_iter=2000,
+        early_stopping=True,
+        categorical_features=text_columns(X) or None,
+        random_state=seed,
+    )
+
+
+def time_rivals(X: pd.DataFrame, seed: int) -> dict[str, Any]:
+    """The business rivals, with the hour and the weekday in the place of the time."""
+
+    def calendar(X: pd.DataFrame) -> pd.DataFrame:
+        times = X["time"].dt
+        return X.assign(hour=times.hour, weekday=times.weekday).drop(columns="time")
+
+    rivals = business_rivals(calendar(X), seed)
+    del rivals["extra trees"]
+    return {
+        name: make_pipeline(FunctionTransformer(calendar), m) for name, m in rivals.items()
+    }
+
+
+def tf_idf(X: pd.DataFrame) -> Any:
+    """Logistic regression on the words and characters of each column of free text."""
+    numbers = list(X.select_dtypes(["number", "bool"]))
+    texts = [name for name in text_columns(X) if X[name].nunique() > 0.1 * len(X)]
+    options = {"min_df": 2, "sublinear_tf": True}
+    terms = make_union(
+        TfidfVectorizer(ngram_range=(1, 2), **options),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), **options),
+    )
+    filled = make_pipeline(FunctionTransformer(lambda column: column.fillna("")), terms)
+    encoder = make_column_transformer(
+        *((filled, name) for name in texts),
+        (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
+        remainder=OneHotEncoder(handle_unknown="ignore"),
+    )
+    return make_pipeline(encoder, LogisticRegression(C=5, max_iter=200))
+
+
+def text_rivals(X: pd.DataFrame, seed: int) -> dict[str, Any]:
+    skrub = tabular_pipeline(HistGradientBoostingClassifier(random_state=seed))
+    return {"TF-IDF": tf_idf(X), "skrub": skrub}
+
+
+RIVALS = {
+    "numeric": numeric_rivals,
+    "digits": numeric_rivals,
+    "wide": wide_rivals,
+    "time": time_rivals,
+    "text": text_rivals,
+}

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from onnxruntime import InferenceSession, SessionOptions
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -26,9 +25,10 @@ from sklearn_humble import (
     CostAbstainer,
     HumbleEnsembleClassifier,
     HumbleMLPClassifier,
+    NoveltyAbstainer,
     ThresholdAbstainer,
 )
-from sklearn_humble.export import to_onnx
+from sklearn_humble.export import make_feed, to_onnx
 
 CHECKED_ROWS, REPEATS = 500, 20
 
@@ -36,6 +36,7 @@ CHECKED_ROWS, REPEATS = 500, 20
 def models(X: pd.DataFrame, y: pd.Series) -> Iterator[tuple[str, Any]]:
     """Yield fitted models. The forest's threshold is chosen on a quarter of the rows."""
     yield "network", HumbleMLPClassifier(random_state=0).fit(X, y)
+    yield "guarded network", NoveltyAbstainer(HumbleMLPClassifier(random_state=0)).fit(X, y)
     yield "ensemble", HumbleEnsembleClassifier(random_state=0).fit(X, y)
     numbers = make_pipeline(SimpleImputer(), StandardScaler())
     encoder = make_column_transformer(
@@ -50,23 +51,14 @@ def models(X: pd.DataFrame, y: pd.Series) -> Iterator[tuple[str, Any]]:
     yield "budget on a forest", ThresholdAbstainer(frozen, coverage=0.8).fit(X_held)
 
 
-def feed_of(session: InferenceSession, X: pd.DataFrame) -> dict[str, np.ndarray]:
-    return {
-        i.name: X[[i.name]].astype("string").fillna("").to_numpy(object)
-        if i.type == "tensor(string)"
-        else X[[i.name]].to_numpy(float)
-        for i in session.get_inputs()
-    }
-
-
 def measure(model: Any, X_train: pd.DataFrame, X_test: pd.DataFrame) -> dict[str, float]:
     """Each side is timed on one thread, with the row already in the form that it takes."""
     options = SessionOptions()
     options.intra_op_num_threads = 1
     graph = to_onnx(model, X_train[:CHECKED_ROWS])
     session = InferenceSession(graph.SerializeToString(), options)
-    label, _, proba = session.run(None, feed_of(session, X_test))
-    row, feed = X_test[:1], feed_of(session, X_test[:1])
+    label, _, proba = session.run(None, make_feed(graph, X_test))
+    row, feed = X_test[:1], make_feed(graph, X_test[:1])
     python, served = (
         min(timeit.repeat(call, number=1, repeat=REPEATS))
         for call in (lambda: model.predict(row), lambda: session.run(None, feed))

@@ -3,9 +3,16 @@
 To compare models, pass one display's ``ax_`` to the next.
 """
 
+from ._backtest import BacktestDisplay
 from ._drift import DriftDisplay
 from ._objective import ObjectiveDisplay
 from ._risk_coverage import RiskCoverageDisplay
 from ._training import TrainingDisplay
 
-__all__ = ["DriftDisplay", "ObjectiveDisplay", "RiskCoverageDisplay", "TrainingDisplay"]
+__all__ = [
+    "BacktestDisplay",
+    "DriftDisplay",
+    "ObjectiveDisplay",
+    "RiskCoverageDisplay",
+    "TrainingDisplay",
+]
