@@ -20,7 +20,8 @@ html_theme = "pydata_sphinx_theme"
 html_title = project
 html_show_sourcelink = False
 # With a second sidebar, lines of code do not fit on a laptop's screen.
-html_theme_options = {"secondary_sidebar_items": []}
+html_theme_options = {"secondary_sidebar_items": [], "navbar_center": []}
+html_sidebars = {"**": ["globaltoc.html"]}
 
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",

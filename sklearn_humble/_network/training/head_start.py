@@ -1,4 +1,4 @@
-"""A linear model whose logits the networks correct, on a small and narrow table.
+"""A linear model whose logits the networks correct, on a small table with a rare class.
 
 Few rows of a class cannot teach a network that a straight line goes on rising, so it
 would stay too unsure of the clearest rows.
@@ -15,7 +15,8 @@ from ..._inputs.types import Matrix
 from ..predictor import Predictor
 from .rows import Rows
 
-_MOST_ROWS, _MOST_CLASSES, _C = 5000, 10, 1.0
+_MOST_ROWS, _MOST_CLASSES, _RARE = 5000, 10, 250
+_ROWS_TO_TRUST = 1500  # With fewer, the penalty is stronger.
 _NO_CHANCE = -30.0  # The intercept of a class without rows.
 
 
@@ -27,17 +28,17 @@ def fit_head_start(
     folds, embedding = rows.folds, inputs["embedding"]
     if folds is None or embedding is None or rows.offsets is not None:
         return None
-    if (
-        n_rows > _MOST_ROWS
-        or n_classes > _MOST_CLASSES
-        or class_lies_in_one_fold(rows.y, folds).any()
-        or len(np.unique(rows.y)) < n_classes
-    ):
+    is_rare = 0 < np.bincount(rows.y, minlength=n_classes).min() < _RARE
+    is_small = n_rows <= _MOST_ROWS and n_classes <= _MOST_CLASSES
+    if not (is_rare and is_small) or class_lies_in_one_fold(rows.y, folds).any():
         return None
     x = rows.inputs(np.arange(n_rows))
     # Only the plain numbers: on ramps and categories, it would overfit.
     used = np.arange(-len(embedding["matrix"]), 0)
-    x, model = x[:, used], LogisticRegression(C=_C, tol=1e-3, warm_start=True)
+    x, model = (
+        x[:, used],
+        LogisticRegression(C=min(1, n_rows / _ROWS_TO_TRUST), tol=1e-3, warm_start=True),
+    )
     coefficients, logits = (
         np.zeros((predictor.sizes[0] + 1, n_classes)),
         np.zeros((n_rows, n_classes)),
