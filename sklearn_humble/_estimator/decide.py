@@ -5,7 +5,7 @@ import numpy as np
 from .._inputs.checks import check_number
 from .._inputs.labels import label_table
 from .._inputs.types import Estimator, Features
-from .._rules.decisions import Reason
+from .._rules.decisions import Decisions, Reason
 from .base import BaseAbstainer
 from .reading import decisions_of, predicted_labels, unwrap
 
@@ -44,6 +44,8 @@ def decide(
             For an unfamiliar row, the column that is most to blame; otherwise ``""``.
         confidence
             The top probability, or the `confidence` of a :class:`ThresholdAbstainer`.
+        stage
+            Only for a :class:`CascadeAbstainer`: the last stage that saw the row.
         candidate_1, probability_1, candidate_2, ...
             The likeliest classes. Like the confidence, they are the model's own
             opinion, even of an unfamiliar row.
@@ -65,13 +67,21 @@ def decide(
     check_number(n_candidates, "n_candidates", "[0, inf)", integer=True)
     if not hasattr(model, "predict_proba"):
         raise TypeError(f"decide needs a classifier with predict_proba, got {model!r}.")
-    codes, reason, confidence, opinion = decisions_of(model, X)
+    decisions = decisions_of(model, X)
     _, final = unwrap(model)
     classes = np.asarray(final.classes_)
     if isinstance(final, BaseAbstainer):
-        answer = label_table(classes, final.abstain_label_)[codes]
+        answer = label_table(classes, final.abstain_label_)[decisions.codes]
     else:
         answer = predicted_labels(model, X)
+    return decision_columns(decisions, classes, answer, n_candidates)
+
+
+def decision_columns(
+    decisions: Decisions, classes: np.ndarray, answer: np.ndarray, n_candidates: int
+) -> dict[str, np.ndarray]:
+    """Return the columns of `decide`. `answer` is the decisions as (n_rows,) labels."""
+    codes, reason, confidence, opinion = decisions
     columns = {
         "answer": answer,
         "abstained": codes == len(classes),
@@ -79,6 +89,8 @@ def decide(
         "detail": opinion.detail.astype(str),
         "confidence": confidence,
     }
+    if opinion.stage is not None:
+        columns["stage"] = opinion.stage.astype(str)
     # A stable sort puts tied classes in the order in which `predict` prefers them.
     ranked = np.argsort(-opinion.proba, axis=1, kind="stable")[:, :n_candidates]
     for rank, candidate in enumerate(ranked.T, start=1):

@@ -24,6 +24,7 @@ class Opinion(NamedTuple):
     unfamiliar: np.ndarray  # (n_rows,) bool
     detail: np.ndarray  # (n_rows,) strings as objects; "" for a familiar row
     never_answer: np.ndarray  # (K,) bool
+    stage: np.ndarray | None = None  # (n_rows,) names: whose opinion it is, in a cascade
 
     @classmethod
     def of(cls, proba: np.ndarray) -> "Opinion":
