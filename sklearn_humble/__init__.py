@@ -1,6 +1,7 @@
 """scikit-learn classifiers that know when not to answer."""
 
-from . import datasets, export, metrics, monitor, plot, report
+from . import datasets, export, inspection, metrics, monitor, plot, report
+from ._cascade import CascadeAbstainer
 from ._cost import CostAbstainer
 from ._ensemble import HumbleEnsembleClassifier
 from ._estimator.decide import decide
@@ -14,6 +15,7 @@ from ._threshold import ThresholdAbstainer
 __version__ = "0.2.0"
 
 __all__ = [
+    "CascadeAbstainer",
     "CostAbstainer",
     "HumbleEnsembleClassifier",
     "HumbleMLPClassifier",
@@ -25,6 +27,7 @@ __all__ = [
     "datasets",
     "decide",
     "export",
+    "inspection",
     "metrics",
     "monitor",
     "plot",

@@ -6,11 +6,15 @@ import numpy as np
 from sklearn.utils import check_consistent_length
 
 from ._estimator.wrapper import BaseWrapper
+from ._inputs.amounts import call_costs, read_amounts
 from ._inputs.checks import check_weights
+from ._inputs.containers import columns_in
 from ._inputs.labels import check_labels, encode
+from ._inputs.names import shown
 from ._inputs.types import Estimator, Features, Label, Labels, Numbers, Weights
-from ._rules.cost import cheapest_action, cost_table
+from ._rules.cost import cheapest_action
 from ._rules.decisions import Decisions, Reason
+from ._rules.row_costs import CostTerms, cost_terms, expected_costs, named_columns
 
 
 class CostAbstainer(BaseWrapper):
@@ -26,14 +30,17 @@ class CostAbstainer(BaseWrapper):
         A classifier or pipeline. A :class:`~sklearn.frozen.FrozenEstimator` is not
         refitted. With ``"precomputed"``, X holds the probabilities, and the classes are
         a frame's column names, or else the sorted labels of y.
-    cost_matrix : array-like of shape (n_classes, n_classes), default=None
+    cost_matrix : array-like of shape (n_classes, n_classes) or callable, default=None
         ``cost_matrix[true, predicted]``, in the order of ``classes_``. A pandas
         DataFrame is matched by its index (true) and columns (predicted), and may list
         classes that the training rows lack, as they can in a search. None means 0 for
-        a right answer and 1 for a wrong one.
-    abstain_cost : float, array-like of shape (n_classes,) or dict, default=0.3
+        a right answer and 1 for a wrong one. A cell may be the name of a column of X, such
+        as ``"amount"``, which then holds that cost for each row. A callable takes X and
+        returns costs of shape (n_samples, n_classes, n_classes).
+    abstain_cost : float, str, array-like, dict or callable, default=0.3
         The cost of abstaining: one number, or one for each true class. A dict or a
-        pandas Series is matched by its labels.
+        pandas Series is matched by its labels. Any number may be the name of a column
+        instead. A callable takes X and returns costs of shape (n_samples,).
     abstain_label : str or number, default="auto"
         What `predict` returns for an abstention: by default -1 for numeric labels and
         ``"abstain"`` for strings.
@@ -41,7 +48,8 @@ class CostAbstainer(BaseWrapper):
     Attributes
     ----------
     costs_ : ndarray of shape (n_classes, n_classes + 1)
-        The cost of each action for each true class, with abstention last.
+        The cost of each action for each true class, with abstention last. It is NaN
+        where the cost depends on the row.
     estimator_ : classifier
         The fitted estimator.
     classes_ : ndarray of shape (n_classes,)
@@ -108,10 +116,17 @@ class CostAbstainer(BaseWrapper):
             The fitted estimator.
         """
         X, y, _ = self._check_fit_input(X, y, sample_weight, needs_labels=self._trains)
+        costs = self.cost_matrix, self.abstain_cost
+        functions = [cost if callable(cost) else None for cost in costs]
+        sources = [_source(name, X) for name in named_columns(*costs)]
         with self._all_or_nothing():
-            self._fit_estimator(X, y, self._inner_params(fit_params, sample_weight))
+            params = self._inner_params(fit_params, sample_weight)
+            self._fit_estimator(X, y, params, *sources, *functions)
             self._warn_of_an_unused_threshold()
-            self.costs_ = self._costs_of(self.classes_)
+            self.costs_, cells = self._terms_of(self.classes_)
+            # For each column: its name, its position, and the cells that name it.
+            self._amounts = [[*source, cells[source[0]]] for source in sources]
+            self._cost_functions = functions
         return self
 
     def score(self, X: Features, y: Labels, sample_weight: Weights = None) -> float:
@@ -135,18 +150,60 @@ class CostAbstainer(BaseWrapper):
         decisions = self._decide(X)
         labels, true = np.unique(check_labels(y), return_inverse=True)
         check_consistent_length(true, decisions)
-        codes = encode(labels, self.classes_)
-        costs = self.costs_.take(codes, axis=0, mode="clip")
+        codes, terms = encode(labels, self.classes_), self._terms
         if (unseen := codes == len(self.classes_)).any():
-            costs[unseen] = self._costs_of(labels[unseen])
+            codes[unseen] += np.arange(unseen.sum())
+            terms = self._with_unseen(labels[unseen])
+        certain = np.eye(len(terms.fixed))[codes[true]]
+        costs = self._expected(certain, terms, X)[np.arange(len(true)), decisions]
         weight = check_weights(sample_weight, len(true))
-        return -float(np.average(costs[true, decisions], weights=weight))
+        return -float(np.average(costs, weights=weight))
 
     def _explain(self, X: Features) -> Decisions:
         opinion = self._opinion(X)
-        codes = cheapest_action(opinion.proba, self.costs_)
+        codes = cheapest_action(self._expected(opinion.proba, self._terms, X))
         return Decisions.of(opinion, codes, Reason.COST)
 
-    def _costs_of(self, true: np.ndarray) -> np.ndarray:
+    def _expected(self, proba: np.ndarray, terms: CostTerms, X: Features) -> np.ndarray:
+        """Return the (n_rows, K + 1) expected cost of each action."""
+        amounts = {name: read_amounts(X, name, place) for name, place, _ in self._amounts}
+        expected, n = expected_costs(proba, terms, amounts), len(self.classes_)
+        answering, abstaining = self._cost_functions
+        if answering is not None:
+            matrices = call_costs(answering, X, "cost_matrix", n, n)
+            expected[:, :-1] = np.einsum("it,itk->ik", proba, matrices)
+        if abstaining is not None:
+            expected[:, -1] = call_costs(abstaining, X, "abstain_cost")
+        return expected
+
+    @property
+    def _terms(self) -> CostTerms:
+        return CostTerms(self.costs_, {name: cells for name, _, cells in self._amounts})
+
+    def _with_unseen(self, labels: np.ndarray) -> CostTerms:
+        """Return the costs, with more rows for true labels that the model lacks."""
+        if self._cost_functions[0] is not None:
+            raise ValueError(
+                f"cost_matrix gives costs for the classes {shown(self.classes_)}, but y "
+                f"also has {shown(labels)}."
+            )
+        known, new = self._terms, self._terms_of(labels)
+        cells = {name: np.r_[mask, new.cells[name]] for name, mask in known.cells.items()}
+        return CostTerms(np.r_[known.fixed, new.fixed], cells)
+
+    def _terms_of(self, true: np.ndarray) -> CostTerms:
         classes = self.classes_.tolist()
-        return cost_table(self.cost_matrix, self.abstain_cost, true.tolist(), classes)
+        return cost_terms(self.cost_matrix, self.abstain_cost, true.tolist(), classes)
+
+
+def _source(name: str, X: Features) -> list:
+    """Return the name and position of a column of costs, and check its values."""
+    names = columns_in(X)
+    if names.count(name) != 1:
+        found = f"the columns {shown(names)}" if names else "no column names"
+        raise ValueError(
+            f"cost_matrix and abstain_cost must hold numbers, or names of columns of X, "
+            f"got {name!r}. X has {found}."
+        )
+    read_amounts(X, name, names.index(name))
+    return [name, names.index(name)]

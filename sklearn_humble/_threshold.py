@@ -1,6 +1,6 @@
 """Abstain below a threshold on any classifier's confidence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import copy, deepcopy
 from typing import Any, ClassVar
 
@@ -37,7 +37,8 @@ from ._table.batch import BATCH_CHECK
 class ThresholdAbstainer(BaseWrapper):
     """Make any classifier abstain when its confidence is below a threshold.
 
-    Give at most one of `threshold`, `coverage` and `max_risk`. With none, the
+    Give at most one of `threshold`, `coverage` and `max_risk`. `max_miss` stands alone
+    or joins `max_risk`. With none of these, the
     threshold is the best one for the objective at `gamma`, by an exact search over
     out-of-fold confidences. The wrapped estimator's own abstentions are ignored, except
     on unfamiliar rows and on classes that it never answers.
@@ -76,7 +77,7 @@ class ThresholdAbstainer(BaseWrapper):
         group None. The target applies to each group, or is a dict by group; in that,
         the entries of `threshold` and `max_risk` may be dicts by class. A group that
         `fit` did not see takes the threshold of all rows together, but is abstained on
-        under `max_risk` or a dict of fixed thresholds by group.
+        under `max_risk`, `max_miss` or a dict of fixed thresholds by group.
     never_answer : list of labels, default=None
         Classes that are learnt but never given as an answer, such as "out of scope". A
         row whose likeliest class is one of them is abstained on.
@@ -96,6 +97,11 @@ class ThresholdAbstainer(BaseWrapper):
         ``"abstain"`` for strings.
     random_state : int, RandomState instance or None, default=None
         Seeds the folds. The wrapped estimator keeps its own seed.
+    max_miss : dict, default=None
+        A guarantee by true class: with ``{"fraud": 0.1}``, at most a tenth of the frauds
+        are answered wrongly. An abstention is no miss. It shares `delta` with `max_risk`,
+        and holds in each group of `by`, for which it may be a dict of such dicts. Alone,
+        it answers all that it may, so a class that no limit restrains is never referred.
 
     Attributes
     ----------
@@ -133,7 +139,7 @@ class ThresholdAbstainer(BaseWrapper):
 
     __metadata_request__fit: ClassVar = {"groups": True}
     _allows_precomputed = True
-    _by_label = (*RANGES, "threshold_", "_chosen", "_groups")
+    _by_label = (*RANGES, "max_miss", "threshold_", "_chosen", "_groups")
 
     def __init__(
         self,
@@ -151,6 +157,7 @@ class ThresholdAbstainer(BaseWrapper):
         n_jobs: int | None = None,
         abstain_label: Label = "auto",
         random_state: Seed = None,
+        max_miss: Mapping | None = None,
     ) -> None:
         self.estimator = estimator
         self.gamma = gamma
@@ -165,6 +172,7 @@ class ThresholdAbstainer(BaseWrapper):
         self.n_jobs = n_jobs
         self.abstain_label = abstain_label
         self.random_state = random_state
+        self.max_miss = max_miss
 
     def fit(
         self,
@@ -238,8 +246,8 @@ class ThresholdAbstainer(BaseWrapper):
             Row weights. A guarantee refuses them.
         **params : dict
             New values for this estimator's own parameters. Any of `gamma`, `threshold`,
-            `coverage` and `max_risk` replaces the old target. With none of them, the old
-            target is met afresh on these rows.
+            `coverage`, `max_risk` and `max_miss` replaces the whole old target. With none
+            of them, the old target is met afresh on these rows.
 
         Returns
         -------
@@ -259,8 +267,8 @@ class ThresholdAbstainer(BaseWrapper):
         check_is_fitted(self)
         if refused := [name for name in params if name.split("__")[0] == "estimator"]:
             raise ValueError(f"retune keeps the trained model, so it cannot set {refused}.")
-        if params.keys() & {"gamma", *RANGES}:
-            params = dict.fromkeys(RANGES) | params
+        if params.keys() & {"gamma", "max_miss", *RANGES}:
+            params = dict.fromkeys([*RANGES, "max_miss"]) | params
         return copy(self).set_params(**params)._retune(X, y, sample_weight)
 
     def _retune(
@@ -324,7 +332,7 @@ class ThresholdAbstainer(BaseWrapper):
     def _target(self, sample_weight: Weights, groups: Labels = None) -> Target:
         check_confidence(self.confidence)
         levels = {name: getattr(self, name) for name in RANGES}
-        target = Target.of(self.gamma, self.delta, **levels)
+        target = Target.of(self.gamma, self.delta, **levels).limiting(self.max_miss)
         target.check_metadata(sample_weight=sample_weight, groups=groups)
         if target.name == "threshold" and isinstance(self.confidence, str):
             warn_of_percentages(target.level)

@@ -23,7 +23,15 @@ LAYERS = [
     "_estimator",
     "_members",
 ]
-ESTIMATORS = ["_mlp", "_ensemble", "_threshold", "_cost", "_reviewer", "_novelty"]
+ESTIMATORS = [
+    "_mlp",
+    "_ensemble",
+    "_threshold",
+    "_cost",
+    "_reviewer",
+    "_novelty",
+    "_cascade",
+]
 
 
 def imported_modules(path):

@@ -32,6 +32,8 @@ class ConfidenceJudge:
         evidence = Evidence.of(
             np.where(answerable, confidence, -np.inf), correct, self.weight[rows]
         )
+        if self.true is not None:
+            evidence = evidence._replace(true=self.true[rows])
         return evidence._replace(choice=choice, group=self.group[rows])
 
 

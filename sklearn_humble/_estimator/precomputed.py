@@ -31,13 +31,13 @@ class Precomputed:
     named: bool  # whether the names came from a frame, or are just the classes
 
     @classmethod
-    def of(cls, X: Features, y: np.ndarray | None, by: Source = None) -> "Precomputed":
-        """Take every column for a class, apart from those that hold the groups."""
+    def of(cls, X: Features, y: np.ndarray | None, *sources: Source) -> "Precomputed":
+        """Take every column for a class, apart from those that hold groups or costs."""
         shape = table_shape(X)
         kept = list(range(shape[1])) if len(shape) == 2 else []
-        if isinstance(by, list):
-            kept.remove(by[1])
-        elif by is not None:  # A function does not say which columns it reads.
+        taken = [source[1] for source in sources if isinstance(source, list)]
+        kept = [i for i in kept if i not in taken]
+        if any(map(callable, sources)):  # A function does not say which columns it reads.
             kept = [i for i in kept if _holds_probabilities(read_column(X, None, i))]
         if len(kept) < 2:
             raise ValueError(

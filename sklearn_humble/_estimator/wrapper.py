@@ -154,11 +154,11 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
         return weights | group_params(self.estimator, groups) | params
 
     def _fit_estimator(
-        self, X: Features, y: Labels, params: State, by: Source = None
+        self, X: Features, y: Labels, params: State, *sources: Source
     ) -> None:
         """Fit a clone and take over its attributes. A frozen estimator stays as it is."""
         if is_precomputed(self.estimator):
-            self.estimator_ = Precomputed.of(X, y, by)
+            self.estimator_ = Precomputed.of(X, y, *sources)
         else:
             self.estimator_ = clone(self.estimator)
             self.estimator_.fit(X, y, **params)

@@ -5,10 +5,12 @@ import numpy as np
 from .._inputs.plain import to_plain
 from .._inputs.types import State
 from .._table.categories import loose_levels
+from . import format_2_rules
 
 
 def upgrade(state: State, classes: set[str]) -> State:
     """Convert the state, fitted or not, of an object of these classes."""
+    state = format_2_rules.upgrade(state, classes)
     if "_table" in state:
         state["_table"] = _table(state["_table"])
     if "_predictor" in state:

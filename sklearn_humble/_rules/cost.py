@@ -12,9 +12,9 @@ from .._inputs.types import Label, Numbers
 TIE = 1e-12
 
 
-def cheapest_action(proba: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """Return (n_rows,) class numbers, or K to abstain, for (K, K + 1) costs."""
-    expected = proba @ costs
+def cheapest_action(expected: np.ndarray) -> np.ndarray:
+    """Return (n_rows,) class numbers, or K to abstain, for (n_rows, K + 1) costs."""
+    expected = expected.copy()
     expected[:, -1] += TIE * abs(expected[:, -1])
     return expected.argmin(axis=1)
 

@@ -43,6 +43,14 @@ class Opinion(NamedTuple):
         """Add to the classes, a (K,) mask, that are never given as an answer."""
         return self._replace(never_answer=self.never_answer | classes)
 
+    def revised(self, rows: np.ndarray, newer: "Opinion") -> "Opinion":
+        """Take a later stage's opinion of the rows of these numbers."""
+        fields = {}
+        for name in ("proba", "unfamiliar", "detail", "stage"):
+            fields[name] = getattr(self, name).copy()
+            fields[name][rows] = getattr(newer, name)
+        return self._replace(**fields)
+
     def answerable(self, choice: np.ndarray) -> np.ndarray:
         """Tell which rows may be answered with the classes chosen for them."""
         return ~(self.unfamiliar | self.never_answer[choice])

@@ -19,6 +19,7 @@ class Evidence(NamedTuple):
     group: np.ndarray
     fold: np.ndarray  # which model scored the row
     held_out: np.ndarray  # False if that model was trained on it; only a budget has such
+    true: np.ndarray  # the number of the true class, where the labels are known
 
     @classmethod
     def of(
@@ -26,9 +27,8 @@ class Evidence(NamedTuple):
     ) -> "Evidence":
         """Return rows of one class and one group that are new to the final model."""
         zeros = np.zeros(len(weight), dtype=np.intp)
-        return cls(
-            confidence, zeros, correct, weight, zeros, zeros + FINAL_MODEL, zeros == 0
-        )
+        fold = zeros + FINAL_MODEL
+        return cls(confidence, zeros, correct, weight, zeros, fold, zeros == 0, zeros)
 
     @classmethod
     def joined(cls, parts: "list[Evidence]") -> "Evidence":

@@ -11,6 +11,7 @@ from sklearn.utils import Bunch
 from .._inputs.checks import warn
 from .._inputs.names import shown
 from .evidence import Choice, Evidence
+from .misses import limits_by_class, meet_miss
 from .target import Level, Target
 
 # With fewer rows, a group's own budget or objective would be mostly noise.
@@ -48,14 +49,29 @@ def choose_rule(target: Target, evidence: Evidence, layout: Layout, floor: float
     """Meet the target in each cell. `floor` is the confidence of a blind guess."""
     if target.name != "threshold" and not evidence.weight[evidence.held_out].any():
         raise ValueError("sample_weight is zero for every held-out row.")
-    levels = [target.level]
-    if layout.groups is not None:
-        levels = target.by_group(layout.groups, layout.classes)
+    levels = _levels(target, layout)
     cells = _cells(target, levels, evidence, layout)
-    method = target.method(len(cells), floor)
+    misses = target.misses_by_group(layout.groups)
+    n_bounds = len(cells) * (target.name != "max_miss") + sum(map(len, misses))
+    method = target.method(n_bounds, floor)
+    lowest = (
+        _lowest(misses, evidence, layout, target.delta and target.delta / n_bounds)
+        if target.max_miss
+        else None
+    )
     pooled = cache(lambda level: method(evidence, level).threshold)
 
     def choose(cell: _Cell) -> Choice:
+        if lowest is not None:
+            least = lowest[
+                cell.group, slice(None) if cell.choice is None else cell.choice
+            ].max()
+            # A limit that cannot be met has given its own warning.
+            return (
+                Choice(np.inf)
+                if least == np.inf
+                else method(cell.rows, cell.level, lowest=float(least))
+            )
         if layout.groups and target.name in ("coverage", "gamma"):
             n_rows = int(np.count_nonzero(cell.rows.weight[cell.rows.held_out]))
             if n_rows < _FEWEST_ROWS:
@@ -85,6 +101,35 @@ def choose_rule(target: Target, evidence: Evidence, layout: Layout, floor: float
     ):
         unseen = table[0]
     return Rule(np.vstack([table, unseen]), threshold, point)
+
+
+def _levels(target: Target, layout: Layout) -> list[Level]:
+    """Return the level of each group."""
+    if target.name == "max_miss":  # Each predicted class is a cell, with no level to meet.
+        return [dict.fromkeys(layout.classes, 0.0)] * len(layout.groups or [None])
+    if layout.groups is None:
+        return [target.level]
+    return target.by_group(layout.groups, layout.classes)
+
+
+def _lowest(
+    misses: list[Mapping], evidence: Evidence, layout: Layout, delta: float | None
+) -> np.ndarray:
+    """Return the (n_groups, K) laxest thresholds that keep every limit on misses."""
+    lowest, lines = np.full((len(misses), len(layout.classes)), -np.inf), []
+    for group, rows in enumerate(evidence.split(evidence.group, len(misses))):
+        where = "" if layout.groups is None else f"group {layout.groups[group]!r}, "
+        for k, limit in limits_by_class(misses[group], layout.classes).items():
+            threshold, shortfall, _ = meet_miss(rows, k, limit, delta)
+            others = np.arange(len(layout.classes)) != k
+            lowest[group, others] = np.maximum(lowest[group, others], threshold)
+            if shortfall:
+                lines.append(f"For {where}true class {layout.classes[k]!r}: {shortfall()}")
+    if more := lines[_SHORTFALLS_EXPLAINED:]:
+        lines[_SHORTFALLS_EXPLAINED:] = [f"{len(more)} more limits cannot be met."]
+    if lines:
+        warn("\n".join(lines))
+    return lowest
 
 
 def _cells(

@@ -20,12 +20,27 @@ _RESTART_EVERY = round(np.log(4) / np.log(_GROWTH))
 _FEW_ERRORS = 6
 
 
-def meet_guarantee(rows: Evidence, max_risk: float, delta: float, floor: float) -> Choice:
-    """Return the laxest certified threshold, down to `floor`, or inf if there is none."""
+def meet_guarantee(
+    rows: Evidence, max_risk: float, delta: float, floor: float, lowest: float = -np.inf
+) -> Choice:
+    """Return the laxest certified threshold, down to `floor`, or inf if there is none.
+
+    `lowest` may depend on the labels: it only picks among the certified thresholds.
+    """
     rows = rows.answerable()
     test = rows.correct == 1, rows.confidence, max_risk, delta, floor
-    threshold = _learn_then_test(*test)
-    return Choice(threshold, partial(_shortfall, *test) if threshold == np.inf else None)
+    if not (certified := _certified(*test)):
+        return Choice(np.inf, partial(_shortfall, *test))
+    if allowed := [threshold for threshold in certified if threshold >= lowest]:
+        return Choice(allowed[-1])
+    return Choice(
+        np.inf,
+        lambda: (
+            f"max_miss needs a threshold of {lowest:.6g}, and {rows.n_rows} calibration "
+            f"rows are too few to certify max_risk={max_risk} at one so strict. Every row "
+            "is abstained on."
+        ),
+    )
 
 
 def _shortfall(
@@ -39,9 +54,10 @@ def _shortfall(
     )
 
 
-def _learn_then_test(
+def _certified(
     correct: np.ndarray, confidence: np.ndarray, max_risk: float, delta: float, floor: float
-) -> float:
+) -> list[float]:
+    """Return the thresholds that pass Learn-then-Test, from strict to lax."""
     # Scattered, so that a sorted file does no harm, and the same on every run.
     rows = np.random.RandomState(0).permutation(len(correct))
     candidates, n_pilot = _candidates(confidence[rows], max_risk, delta, floor)
@@ -59,11 +75,11 @@ def _learn_then_test(
         size = int(sizes[sizes <= answered[i]][-1])
         p_values[i] = bdtr(wrong[confidence >= candidates[i]][:size].sum(), size, max_risk)
 
-    certified, level = np.inf, 0.0
+    certified, level = [], 0.0
     for candidate, p_value, share in zip(candidates, p_values, shares, strict=True):
         level += share
         if p_value < level:  # A test that passes hands its level on to the next.
-            certified = float(candidate)
+            certified.append(float(candidate))
         else:
             level = 0.0
     return certified
@@ -94,7 +110,7 @@ def _risk_within_reach(
     correct: np.ndarray, confidence: np.ndarray, max_risk: float, delta: float, floor: float
 ) -> str:
     for risk in sorted({float(f"{r:.2g}") for r in np.geomspace(max_risk, 0.99, 60)}):
-        if _learn_then_test(correct, confidence, risk, delta, floor) < np.inf:
+        if _certified(correct, confidence, risk, delta, floor):
             return f"These rows can certify max_risk={risk}."
     return "These rows can certify no risk below 1."
 

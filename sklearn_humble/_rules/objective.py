@@ -39,13 +39,13 @@ def just_below(thresholds: np.ndarray, i: int) -> float:
     return float(max(above / 2 + below / 2, np.nextafter(below, np.inf)))
 
 
-def meet_mean_risk(rows: Evidence, max_risk: float) -> Choice:
+def meet_mean_risk(rows: Evidence, max_risk: float, lowest: float = -np.inf) -> Choice:
     """Return the laxest threshold that would meet the target with one more error.
 
     The laxest one that just meets it has stopped at a lucky point, and would be too
     risky on average: several times so, where there are only a few errors to count.
     """
-    rows = rows.answerable()
+    rows = rows.take(rows.answered(lowest)).answerable()
     if rows.n_rows:
         coverage, risk, thresholds = risk_coverage_curve(
             rows.correct, rows.confidence, sample_weight=rows.weight
@@ -53,7 +53,7 @@ def meet_mean_risk(rows: Evidence, max_risk: float) -> Choice:
         one_row = np.sum((rows.weight / rows.weight.sum()) ** 2)
         padded = (risk * coverage + one_row) / (coverage + one_row)
         if len(met := np.flatnonzero(padded <= max_risk + ROUNDING)):
-            return Choice(just_below(thresholds, met[-1]))
+            return Choice(max(lowest, just_below(thresholds, met[-1])))
     return Choice(
         np.inf,
         lambda: (

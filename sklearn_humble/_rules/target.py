@@ -10,7 +10,7 @@ from .._inputs.checks import check_number, warn
 from .._inputs.groups import group_labels
 from .._inputs.names import Names, respelt, shown
 from .budget import meet_budget
-from .evidence import Choice, Evidence
+from .evidence import Choice
 from .guarantee import meet_guarantee
 from .objective import meet_mean_risk, meet_objective
 
@@ -21,11 +21,15 @@ RANGES = {"threshold": "[-inf, inf]", "coverage": "(0, 1]", "max_risk": "(0, 1)"
 
 
 class Target(NamedTuple):
-    """One of "threshold", "coverage", "max_risk" and "gamma", with its level."""
+    """One of "threshold", "coverage", "max_risk" and "gamma", with its level.
+
+    Limits on misses may join "max_risk". Alone, they go by the name "max_miss".
+    """
 
     name: str
     level: Level
     delta: float | None
+    max_miss: Mapping | None = None
 
     @classmethod
     def of(cls, gamma: float, delta: float | None, **levels: Level | None) -> "Target":
@@ -40,26 +44,59 @@ class Target(NamedTuple):
             return cls(name, _checked(level, name, RANGES[name]), delta)
         return cls("gamma", gamma, delta)
 
+    def limiting(self, max_miss: Mapping | None) -> "Target":
+        """Add limits on the share of a true class that is answered wrongly."""
+        if max_miss is None:
+            return self
+        if self.name in ("threshold", "coverage"):
+            raise ValueError(
+                f"max_miss can join max_risk, but not {self.name}={self.level}."
+            )
+        limits = (
+            _checked(max_miss, "max_miss", "(0, 1)") if hasattr(max_miss, "items") else None
+        )
+        if not isinstance(limits, Mapping) or _depths(limits) not in ({1}, {2}):
+            raise ValueError(
+                'max_miss must be a dict by true class, such as {"fraud": 0.1}, or with by '
+                f"a dict of those by group, got {max_miss!r}."
+            )
+        if self.name == "gamma":
+            return Target("max_miss", limits, self.delta, limits)
+        return self._replace(max_miss=limits)
+
+    def misses_by_group(self, groups: list[Hashable] | None) -> list[Mapping]:
+        """Return each group's limits by true class."""
+        if self.max_miss is None or _depths(self.max_miss) == {1}:
+            return [self.max_miss or {}] * len(groups or [None])
+        if groups is None:
+            raise ValueError(f"max_miss by group needs by, got {self.max_miss}.")
+        return _in_order(self.max_miss, groups, "max_miss", "groups")
+
     @property
     def needs_labels(self) -> bool:
-        return self.name in ("gamma", "max_risk")
+        return self.name in ("gamma", "max_risk", "max_miss")
 
     @property
     def is_guarantee(self) -> bool:
-        return self.name == "max_risk" and self.delta is not None
+        return self.name in ("max_risk", "max_miss") and self.delta is not None
 
     def check_metadata(self, **metadata: object) -> None:
         """Refuse weights and groups of related rows under a guarantee."""
         for name, value in metadata.items():
             if self.is_guarantee and value is not None:
                 raise ValueError(
-                    f"{name} cannot be used with max_risk={self.level}: the test behind "
+                    f"{name} cannot be used with {self.name}={self.level}: the test behind "
                     "the guarantee counts independent rows of equal weight. With "
                     "delta=None, the target is met on average."
                 )
 
-    def method(self, n_bounds: int, floor: float) -> Callable[[Evidence, float], Choice]:
-        """Return the function from rows and a level to one of `n_bounds` thresholds."""
+    def method(self, n_bounds: int, floor: float) -> Callable[..., Choice]:
+        """Return the function from rows and a level to one of `n_bounds` thresholds.
+
+        Where there are limits on misses, it also takes the `lowest` that they allow.
+        """
+        if self.name == "max_miss":
+            return lambda _, level, lowest: Choice(max(floor, lowest))
         if self.name == "threshold":
             return lambda _, level: Choice(level)
         if self.name == "coverage":
@@ -114,6 +151,13 @@ def _checked(level: Level, name: str, interval: str) -> Level:
         key: _checked(value, f"{name}[{key!r}]", interval)
         for key, (_, value) in zip(keys, items, strict=True)
     }
+
+
+def _depths(level: Level) -> set[int]:
+    """Return how deep in dicts the numbers lie."""
+    if not isinstance(level, Mapping):
+        return {0}
+    return {depth + 1 for value in level.values() for depth in _depths(value)}
 
 
 def _in_order(levels: Mapping, labels: list[Hashable], name: str, kind: str) -> list:

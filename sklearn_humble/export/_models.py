@@ -9,6 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from .. import __version__
 from .._calibration import uncalibrated
+from .._cascade import CascadeAbstainer
 from .._cost import CostAbstainer
 from .._ensemble import HumbleEnsembleClassifier
 from .._estimator.base import BaseAbstainer
@@ -102,7 +103,8 @@ def _decide(model: Estimator, rows: Rows) -> tuple[Opinion, Tensor, Reason]:
     else:
         opinion = _opinion(model, rows)
     if isinstance(model, CostAbstainer):
-        return opinion, by_cost(model.costs_, opinion), Reason.COST
+        _refuse_cost_functions(model)
+        return opinion, by_cost(model, opinion, rows), Reason.COST
     if isinstance(model, ThresholdAbstainer):
         _refuse_callables(model)
         return opinion, by_threshold(model, opinion, rows), Reason.UNSURE
@@ -114,6 +116,12 @@ def _opinion(model: Estimator, rows: Rows) -> Opinion:
     """Return what a wrapper decides from. The rule of an inner abstainer plays no part."""
     steps, model = unwrap(model)
     rows = transformed(steps, rows)
+    if isinstance(model, CascadeAbstainer):
+        raise ValueError(
+            "CascadeAbstainer cannot be exported: a graph would ask every stage about "
+            "every row. Export each stage inside a ThresholdAbstainer, with its entry of "
+            "thresholds_, and call them in turn."
+        )
     if isinstance(model, BaseAbstainer) and not isinstance(model, _OURS):
         raise ValueError(
             f"{type(model).__name__} cannot be exported. Export the model inside it, and "
@@ -188,6 +196,16 @@ def _refuse_callables(model: ThresholdAbstainer) -> None:
             raise ValueError(
                 f"ThresholdAbstainer's {name} cannot be exported: it is the callable "
                 f"{value!r}. {remedy}"
+            )
+
+
+def _refuse_cost_functions(model: CostAbstainer) -> None:
+    names = "cost_matrix", "abstain_cost"
+    for name, function in zip(names, model._cost_functions, strict=True):
+        if function is not None:
+            raise ValueError(
+                f"CostAbstainer's {name} cannot be exported: it is the callable "
+                f"{function!r}. Put the costs in a column of X, and name that."
             )
 
 

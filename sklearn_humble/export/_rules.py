@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
+from .._cost import CostAbstainer
 from .._estimator.reading import WIDEST_GAP
 from .._rules.confidence import confidences
 from .._rules.cost import TIE
@@ -69,14 +70,25 @@ def by_threshold(model: ThresholdAbstainer, opinion: Opinion, rows: Rows) -> Ten
     return answer_or_abstain(opinion, confidence < cell.look_up(thresholds))
 
 
-def by_cost(costs: np.ndarray, opinion: Opinion) -> Tensor:
+def by_cost(model: CostAbstainer, opinion: Opinion, rows: Rows) -> Tensor:
     """Take the cheapest action. A tie goes to the answer, and to the first class."""
-    expected = opinion.proba.astype(float) @ costs
+    proba, costs = opinion.proba.astype(float), np.nan_to_num(model.costs_)
+    expected, amounts = proba @ costs, []
+    for name, index, cells in model._amounts:
+        if hasattr(rows.sample, "columns"):
+            index = rows.position(name)
+        amounts.append(rows.numbers(model, [index]))
+        expected += (proba @ cells.astype(float)) * amounts[-1]
     slack = _SLACK if opinion.proba.dtype == np.float32 else 0
     is_abstention = np.eye(opinion.n_classes + 1)[-1]
     allowance = expected.op("Abs") * (TIE * is_abstention)
     allowance += slack * np.ptp(costs) * is_abstention
-    return (0 - (expected + allowance)).argmax()
+    if amounts:
+        allowance += expected.op("Abs") * (slack * is_abstention)
+    codes = (0 - (expected + allowance)).argmax()
+    for amount in amounts:  # A graph cannot refuse a bad amount, as `predict` does.
+        codes = codes.replace((amount < 0) | ~(amount < np.inf), opinion.n_classes)
+    return codes
 
 
 def within_limits(codes: Tensor, opinion: Opinion, why: Reason) -> tuple[Tensor, Tensor]:

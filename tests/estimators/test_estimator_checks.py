@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 from sklearn_humble import (
+    CascadeAbstainer,
     CostAbstainer,
     HumbleEnsembleClassifier,
     HumbleMLPClassifier,
@@ -29,7 +30,9 @@ def _short_training(monkeypatch):
     monkeypatch.setattr(boosting, "_ROUNDS", (2, 4))
 
 
+STAGES = [("first", LogisticRegression(C=0.01)), ("second", LogisticRegression())]
 NEVER_ABSTAINING = [
+    CascadeAbstainer(STAGES, gamma=0, costs=[0, 0.1], cv=2),
     HumbleMLPClassifier((32,), gamma=0, n_networks=2, max_iter=30),
     HumbleEnsembleClassifier(gamma=0),
     ThresholdAbstainer(LogisticRegression(), threshold=0),
@@ -38,6 +41,7 @@ NEVER_ABSTAINING = [
     ReviewerAbstainer(LogisticRegression()),  # The checks give it no reviews.
 ]
 DEFAULTS = [
+    CascadeAbstainer(STAGES, cv=2),
     HumbleMLPClassifier(),
     ThresholdAbstainer(LogisticRegression()),
     CostAbstainer(LogisticRegression()),
