@@ -59,7 +59,7 @@ policies = {
 answers = {name: p.fit(X_new, y_new).predict(X_test) for name, p in policies.items()}
 
 
-def outcome(answer):
+def outcome(answer: np.ndarray) -> dict[str, float]:
     is_fraud, amount = y_test == "fraud", X_test["amount"].to_numpy()
     missed, reviewed = is_fraud & (answer == "fine"), answer == "abstain"
     blocked = ~is_fraud & (answer == "fraud")

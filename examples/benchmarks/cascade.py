@@ -25,31 +25,31 @@ GAMMA, COST = 0.7, 0.05
 class Column(ClassifierMixin, BaseEstimator):
     """A stage whose probability of class 1 is a column of X."""
 
-    def __init__(self, column=0):
+    def __init__(self, column: int = 0) -> None:
         self.column = column
 
-    def fit(self, X, y):
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "Column":
         self.classes_ = np.arange(2)
         return self
 
-    def predict_proba(self, X):
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
         return np.c_[1 - X[:, self.column], X[:, self.column]]
 
 
-def draw(rng, n):
+def draw(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
     """The cheap stage sees part of the signal, and is too sure. The dear one is exact."""
     seen, hidden = 2 * rng.normal(size=(2, n))
     X = expit(np.c_[1.5 * seen, seen + hidden])
     return X, (rng.random(n) < X[:, 1]).astype(int)
 
 
-def simulate(n_draws=300):
+def simulate(n_draws: int = 300) -> None:
     rng = np.random.default_rng(0)
     X, y = draw(rng, 200_000)
     confidence = np.maximum(X, 1 - X).T.copy()
     right = np.where(X > 0.5, X[:, 1:], 1 - X[:, 1:]).T.copy()
 
-    def truth(first, second):
+    def truth(first: float, second: float) -> tuple[float, float, float]:
         early = confidence[0] >= first
         late = ~early & (confidence[1] >= second)
         coverage, correct = (
@@ -75,18 +75,19 @@ def simulate(n_draws=300):
         )
 
 
-def banking(path):
+def banking(path: str) -> None:
     from skfb.ensemble import ThresholdCascadeClassifierCV
 
     table = pd.read_csv(path)
     X, y = table["text"].to_numpy(object), pd.factorize(table["label"], sort=True)[0]
     X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=0)
+    # Both libraries get the same features, which know no labels and no test rows.
     words = TfidfVectorizer(sublinear_tf=True).fit(X)
     X, X_test = words.transform(X), words.transform(X_test)
     cheap, dear = MultinomialNB(alpha=0.05), LogisticRegression(C=30, max_iter=300)
     stages = [("cheap", cheap), ("dear", dear)]
 
-    def show(name, answers, late, gamma):
+    def show(name: str, answers: np.ndarray, late: np.ndarray, gamma: float) -> None:
         answered = answers >= 0
         reward = np.mean(np.where(answered, answers == y_test, gamma) - COST * late)
         print(

@@ -8,7 +8,7 @@ from sklearn_humble import ThresholdAbstainer
 N_DRAWS, MAX_MISS, MAX_RISK = 1000, 0.1, 0.03
 
 
-def chances(rng, n):
+def chances(rng: np.random.Generator, n: int) -> np.ndarray:
     return expit(2 * rng.normal(size=n) - 4.5)
 
 
@@ -17,7 +17,7 @@ P = np.sort(chances(np.random.default_rng(0), 2_000_000))
 FRAUDS = np.append(0, P.cumsum())
 
 
-def truth(threshold):
+def truth(threshold: float | dict) -> tuple[float, float, float]:
     """Return the coverage, the share of frauds missed, and the risk."""
     low, high = (
         (threshold[0], threshold[1]) if isinstance(threshold, dict) else (threshold,) * 2
@@ -29,7 +29,7 @@ def truth(threshold):
     return answered / len(P), FRAUDS[passed] / FRAUDS[-1], wrong / max(answered, 1)
 
 
-def main():
+def main() -> None:
     laxest = 1 - P[np.searchsorted(FRAUDS, MAX_MISS * FRAUDS[-1]) - 1]
     best = truth({0: laxest, 1: 0.5})[0]
     print("frauds  delta  max_risk  broken  mean miss  coverage / best")

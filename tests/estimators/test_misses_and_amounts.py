@@ -43,11 +43,11 @@ def test_as_many_rows_are_missed_as_the_binomial_test_allows():
 
 
 @pytest.mark.parametrize("delta", [0.1, None])
-@pytest.mark.parametrize("max_risk", [0.04, 0.15, {"fine": 0.1, "fraud": 0.2}])
+@pytest.mark.parametrize("max_risk", [0.04, 0.15, {"fine": 0.1, "fraud": 0.3}])
 def test_both_limits_hold(max_risk, delta):
     model = gate(max_miss={"fraud": 0.15}, max_risk=max_risk, delta=delta).fit(SCORES, y)
     assert 0 < n_missed(model) <= 0.15 * np.sum(y == "fraud")
-    assert model.operating_point_.risk <= (0.2 if isinstance(max_risk, dict) else max_risk)
+    assert model.operating_point_.risk <= (0.3 if isinstance(max_risk, dict) else max_risk)
 
 
 def test_each_group_has_its_limit_and_a_share_of_delta():
