@@ -333,7 +333,7 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
 
     def _explain(self, X: Features) -> Decisions:
         check_is_fitted(self, "thresholds_")
-        first, *later = np.flatnonzero(asked(self._threshold_list()))
+        first, *later = np.flatnonzero(asked(self._threshold_list())).tolist()
         opinion, left = self._ask(first, X)
         for s in later:
             if not len(rows := np.flatnonzero(left)):

@@ -125,7 +125,7 @@ class CostAbstainer(BaseWrapper):
             self._warn_of_an_unused_threshold()
             self.costs_, cells = self._terms_of(self.classes_)
             # For each column: its name, its position, and the cells that name it.
-            self._amounts = [[*source, cells[source[0]]] for source in sources]
+            self._amounts: list[list] = [[*source, cells[source[0]]] for source in sources]
             self._cost_functions = functions
         return self
 

@@ -5,6 +5,7 @@ python examples/benchmarks/reasons.py [accuracy] [speed]
 
 import sys
 import tracemalloc
+import warnings
 from itertools import product
 from math import comb
 from time import perf_counter
@@ -40,13 +41,15 @@ def exact(model: BaseEstimator, row: np.ndarray, background: np.ndarray) -> list
 def accuracy(n_rows: int = 50) -> None:
     X, X_test, y, _ = credit()
     X, rows = X[EIGHT].to_numpy(float), X_test[EIGHT].to_numpy(float)[:n_rows]
-    for kind in HumbleMLPClassifier, HistGradientBoostingClassifier:
-        model = kind(random_state=0).fit(X, y)
-        truth = np.array([exact(model, row, X[:100]) for row in rows])
+    boosting = HistGradientBoostingClassifier(max_iter=30, random_state=0)
+    for model in HumbleMLPClassifier(random_state=0).fit(X, y), boosting.fit(X, y):
+        with warnings.catch_warnings():  # The exact values ask about odd batches.
+            warnings.simplefilter("ignore", UserWarning)
+            truth = np.array([exact(model, row, X[:100]) for row in rows])
         found = explain(model, rows, X[:100])
         ours = found.contributions[np.arange(n_rows), :, found.probabilities.argmax(axis=1)]
         print(
-            f"{kind.__name__}: mean error {abs(ours - truth).mean():.4f}, the same first "
+            f"{type(model).__name__}: mean error {abs(ours - truth).mean():.4f}, the same first "
             f"factor on {np.mean(ours.argmax(axis=1) == truth.argmax(axis=1)):.0%}"
         )
 

@@ -50,9 +50,7 @@ def stacked(top: Features, bottom: Features) -> Features:
 
 
 def _stacked_in_pandas(top: Features, bottom: Features) -> Features:
-    import pandas as pd
-
-    columns = []
+    pd, columns = nw.dependencies.get_pandas(), []
     for j in range(top.shape[1]):
         parts = [top.iloc[:, j], bottom.iloc[:, j]]
         kinds = [part.dtype for part in parts]
@@ -72,13 +70,11 @@ def _stacked_in_pandas(top: Features, bottom: Features) -> Features:
 def mixed(table: Features, sources: np.ndarray) -> Features:
     """Return the rows whose cell (i, j) is that of `table` at ``(sources[i, j], j)``."""
     if hasattr(table, "iloc"):
-        import pandas as pd
-
         parts = [
             table.iloc[:, j].take(rows).reset_index(drop=True)
             for j, rows in enumerate(sources.T)
         ]
-        return pd.concat(parts, axis=1)
+        return nw.dependencies.get_pandas().concat(parts, axis=1)
     if (frame := as_frame(table)) is not None:
         parts = [frame[:, [j]][rows] for j, rows in enumerate(sources.T.copy())]
         return nw.concat(parts, how="horizontal").to_native()
