@@ -83,4 +83,5 @@ def test_a_fit_never_enters_the_stream():
 
 
 def test_only_saving_knows_of_past_formats():
-    assert importers("_formats") == {"_formats/__init__.py", "_estimator/saving.py"}
+    outside = {p for p in importers("_formats") if not p.startswith("_formats/")}
+    assert outside == {"_estimator/saving.py"}

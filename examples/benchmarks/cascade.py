@@ -16,6 +16,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
 
 from sklearn_humble import CascadeAbstainer, decide
 
@@ -81,10 +82,10 @@ def banking(path: str) -> None:
     table = pd.read_csv(path)
     X, y = table["text"].to_numpy(object), pd.factorize(table["label"], sort=True)[0]
     X, X_test, y, y_test = train_test_split(X, y, stratify=y, random_state=0)
-    # Both libraries get the same features, which know no labels and no test rows.
-    words = TfidfVectorizer(sublinear_tf=True).fit(X)
-    X, X_test = words.transform(X), words.transform(X_test)
-    cheap, dear = MultinomialNB(alpha=0.05), LogisticRegression(C=30, max_iter=300)
+    cheap, dear = (
+        make_pipeline(TfidfVectorizer(sublinear_tf=True), model)
+        for model in (MultinomialNB(alpha=0.05), LogisticRegression(C=30, max_iter=300))
+    )
     stages = [("cheap", cheap), ("dear", dear)]
 
     def show(name: str, answers: np.ndarray, late: np.ndarray, gamma: float) -> None:

@@ -49,8 +49,8 @@ def accuracy(n_rows: int = 50) -> None:
         found = explain(model, rows, X[:100])
         ours = found.contributions[np.arange(n_rows), :, found.probabilities.argmax(axis=1)]
         print(
-            f"{type(model).__name__}: mean error {abs(ours - truth).mean():.4f}, the same first "
-            f"factor on {np.mean(ours.argmax(axis=1) == truth.argmax(axis=1)):.0%}"
+            f"{type(model).__name__}: mean error {abs(ours - truth).mean():.4f}, "
+            f"the same first factor on {np.mean(ours.argmax(axis=1) == truth.argmax(axis=1)):.0%}"
         )
 
 
