@@ -107,16 +107,10 @@ def banking(path: str) -> None:
     rival = ThresholdCascadeClassifierCV([cheap, dear], [1e-9, COST], 50, cv=3).fit(X, y)
     confidence = cheap.fit(X, y).predict_proba(X_test).max(axis=1)
     early, late = cheap.predict(X_test), dear.fit(X, y).predict(X_test)
-    # It knows no reward, so it is also given the point of its own search that earns most.
-    earning = rival.all_cv_thresholds_[
-        np.argmax(rival.mean_cv_scores_ - rival.mean_cv_costs_)
-    ]
-    for name, thresholds in (
-        ("its choice", rival.best_thresholds_),
-        ("best reward", earning),
-    ):
-        passed = confidence < thresholds[0]
-        show(f"scikit-fallback, {name}", np.where(passed, late, early), passed, 0)
+    # It knows no reward, so it is given the point of its own search that earns most.
+    best = np.argmax(rival.mean_cv_scores_ - rival.mean_cv_costs_)
+    passed = confidence < rival.all_cv_thresholds_[best][0]
+    show("scikit-fallback", np.where(passed, late, early), passed, 0)
     show("first stage alone", early, np.zeros(len(early), bool), 0)
     show("second stage alone", late, np.ones(len(late), bool), 0)
 

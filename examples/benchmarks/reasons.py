@@ -48,9 +48,10 @@ def accuracy(n_rows: int = 50) -> None:
             truth = np.array([exact(model, row, X[:100]) for row in rows])
         found = explain(model, rows, X[:100])
         ours = found.contributions[np.arange(n_rows), :, found.probabilities.argmax(axis=1)]
+        same = np.mean(ours.argmax(axis=1) == truth.argmax(axis=1))
         print(
-            f"{type(model).__name__}: mean error {abs(ours - truth).mean():.4f}, "
-            f"the same first factor on {np.mean(ours.argmax(axis=1) == truth.argmax(axis=1)):.0%}"
+            f"{type(model).__name__}: mean error {abs(ours - truth).mean():.4f}, the same "
+            f"first factor on {same:.0%}"
         )
 
 
