@@ -54,6 +54,12 @@ def _shortfall(
     )
 
 
+def _learn_then_test(
+    correct: np.ndarray, confidence: np.ndarray, max_risk: float, delta: float, floor: float
+) -> float:
+    return min(_certified(correct, confidence, max_risk, delta, floor), default=np.inf)
+
+
 def _certified(
     correct: np.ndarray, confidence: np.ndarray, max_risk: float, delta: float, floor: float
 ) -> list[float]:
@@ -110,7 +116,7 @@ def _risk_within_reach(
     correct: np.ndarray, confidence: np.ndarray, max_risk: float, delta: float, floor: float
 ) -> str:
     for risk in sorted({float(f"{r:.2g}") for r in np.geomspace(max_risk, 0.99, 60)}):
-        if _certified(correct, confidence, risk, delta, floor):
+        if _learn_then_test(correct, confidence, risk, delta, floor) < np.inf:
             return f"These rows can certify max_risk={risk}."
     return "These rows can certify no risk below 1."
 
