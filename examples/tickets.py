@@ -20,7 +20,13 @@ from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
-from sklearn_humble import HumbleMLPClassifier, NoveltyAbstainer, ThresholdAbstainer, decide
+from sklearn_humble import (
+    CascadeAbstainer,
+    HumbleMLPClassifier,
+    NoveltyAbstainer,
+    ThresholdAbstainer,
+    decide,
+)
 from sklearn_humble.metrics import coverage_score, selective_risk
 from sklearn_humble.plot import RiskCoverageDisplay
 
