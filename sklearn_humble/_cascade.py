@@ -22,7 +22,6 @@ from ._estimator.out_of_fold import (
 )
 from ._estimator.reading import admit, check_column_order, trained_order
 from ._estimator.stages import (
-    are_pairs,
     check_stages,
     common_classes,
     never_answered,
@@ -31,7 +30,7 @@ from ._estimator.stages import (
     stage_opinion,
 )
 from ._folds import Split
-from ._inputs.checks import as_floats, check_number, check_weights, switched_off
+from ._inputs.checks import are_pairs, as_floats, check_number, check_weights, switched_off
 from ._inputs.containers import column_names, refuse_lazy, take_rows
 from ._inputs.labels import check_labels, choose_marker
 from ._inputs.types import Estimator, Features, Label, Labels, Seed, State, Weights

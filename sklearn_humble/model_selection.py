@@ -11,13 +11,13 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from ._estimator.out_of_fold import Splitter, Task
 from ._estimator.periods import Period, Timeline, check_rows, period_columns
-from ._estimator.reading import decisions_of, predicted_codes, unwrap
+from ._estimator.promises import promises_of
+from ._estimator.reading import decisions_of, predicted_codes
 from ._folds import Split
 from ._inputs.checks import blaming, check_jobs, check_number
 from ._inputs.containers import take_rows
 from ._inputs.labels import encode
 from ._inputs.types import Estimator, Features, Labels
-from ._novelty import NoveltyAbstainer
 
 __all__ = ["backtest"]
 
@@ -141,8 +141,6 @@ def _decide(model: Estimator, X: Features) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _promised_risk(model: Estimator) -> float:
-    _, final = unwrap(model)
-    if isinstance(final, NoveltyAbstainer):  # The only wrapper that keeps inner decisions.
-        return _promised_risk(final.estimator_)
-    limit = getattr(final, "max_risk", None)
-    return float(limit) if isinstance(limit, Real) else np.nan
+    whole = (p for p in promises_of(model) if p.name == "max_risk" and p.label is None)
+    levels = {promise.level for promise in whole}  # One level in each group holds for all.
+    return levels.pop() if len(levels) == 1 else np.nan

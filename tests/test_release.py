@@ -22,6 +22,8 @@ from sklearn_humble import abstention_objective
 TESTS = Path(__file__).parent
 SAVED = TESTS / "saved_models"
 TRUSTED = [
+    "sklearn_humble._cascade.CascadeAbstainer",
+    "sklearn_humble.review._queue.ReviewQueue",
     "sklearn_humble._cost.CostAbstainer",
     "sklearn_humble._ensemble.HumbleEnsembleClassifier",
     "sklearn_humble._mlp.HumbleMLPClassifier",
@@ -102,6 +104,11 @@ def test_models_of_later_releases_still_open(path):
         pytest.skip("scikit-learn's trees need the version that saved them, as CI has it")
     with path.open("rb") as file:
         model = LOADERS[path.suffix[1:]](file)
+    if path.stem == "queue":
+        model.feedback(range(30, 40), everything["y"][30:])
+        routed = model.route(X)
+        assert {name: routed[name].tolist() for name in expected} == expected
+        return
     if path.stem == "monitor":
         assert model.update([0, -1] * 300, [1, 1] * 300).alarms_ == expected
         return

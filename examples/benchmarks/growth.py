@@ -45,7 +45,7 @@ def peak_bytes(function: Callable[..., Any], *args: Any) -> int:
 
 def table(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     X = rng.normal(size=(n_rows, 50))
-    return X, X[:, :5].argmax(axis=1)
+    return X, X.reshape(n_rows, 5, -1).sum(axis=2).argmax(axis=1)  # Every column counts.
 
 
 def dense_rows() -> None:

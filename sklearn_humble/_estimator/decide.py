@@ -5,11 +5,11 @@ import numpy as np
 from .._inputs.checks import check_number
 from .._inputs.labels import label_table
 from .._inputs.types import Estimator, Features
-from .._rules.decisions import Decisions, Reason
+from .._rules.decisions import Decisions, reason_names
 from .base import BaseAbstainer
 from .reading import decisions_of, predicted_labels, unwrap
 
-_REASONS = np.array([r.name.lower() if r else "" for r in Reason])
+_REASONS = reason_names()
 
 
 def decide(

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from .._folds import Split
-from .._inputs.checks import as_floats, switched_off
+from .._inputs.checks import are_pairs, as_floats, switched_off
 from .._inputs.containers import take_rows
 from .._inputs.labels import check_same_type, encode
 from .._inputs.names import respelt, shown
@@ -19,13 +19,6 @@ from .judge import ConfidenceJudge
 from .out_of_fold import Task, fold_evidence, is_pairwise
 from .reading import opinion_of, unwrap
 from .wrapper import BaseWrapper
-
-
-def are_pairs(stages: Any) -> bool:
-    return isinstance(stages, list | tuple) and all(
-        isinstance(stage, list | tuple) and len(stage) == 2 and isinstance(stage[0], str)
-        for stage in stages
-    )
 
 
 def check_stages(stages: Any, reserved: list[str]) -> None:

@@ -5,12 +5,14 @@ import numpy as np
 from .._inputs.plain import to_plain
 from .._inputs.types import State
 from .._table.categories import loose_levels
-from . import format_2_rules
 
 
 def upgrade(state: State, classes: set[str]) -> State:
     """Convert the state, fitted or not, of an object of these classes."""
-    state = format_2_rules.upgrade(state, classes)
+    if "ThresholdAbstainer" in classes:
+        state["max_miss"] = None
+    if "CostAbstainer" in classes and "costs_" in state:
+        state["_amounts"], state["_cost_functions"] = [], [None, None]
     if "_table" in state:
         state["_table"] = _table(state["_table"])
     if "_predictor" in state:

@@ -117,3 +117,11 @@ def switched_off(check: ContextVar[bool]) -> Iterator[None]:
         yield
     finally:
         check.reset(token)
+
+
+def are_pairs(stages: Any) -> bool:
+    """Tell a list of (name, estimator)."""
+    return isinstance(stages, list | tuple) and all(
+        isinstance(stage, list | tuple) and len(stage) == 2 and isinstance(stage[0], str)
+        for stage in stages
+    )

@@ -10,7 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._estimator.fit_params import gives_probabilities, group_params, weight_params
 from .._estimator.out_of_fold import Task, is_pairwise
 from .._estimator.reading import probabilities
-from .._inputs.checks import blaming, switched_off
+from .._inputs.checks import are_pairs, blaming, switched_off
 from .._inputs.containers import take_rows
 from .._inputs.labels import check_labels, positions
 from .._inputs.names import shown
@@ -60,7 +60,7 @@ def _fit_on_folds(
 def foreign_members(extra_estimators: Any, own: Iterable[str]) -> dict[str, Member]:
     """Check the user's members, whose names must differ from those of our `own`."""
     pairs = [] if extra_estimators is None else extra_estimators
-    if not isinstance(pairs, list | tuple) or not all(map(_is_pair, pairs)):
+    if not are_pairs(pairs):
         raise ValueError(
             "extra_estimators must be a list of (name, classifier) pairs, got "
             f"{extra_estimators!r}."
@@ -106,7 +106,3 @@ def _check_classes(own: np.ndarray, classes: np.ndarray) -> None:
         raise ValueError(
             f"Its classes {shown(own)} must be among those of y, {shown(classes)}."
         )
-
-
-def _is_pair(pair: Any) -> bool:
-    return isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)

@@ -15,6 +15,7 @@ from .._table.training_set import TrainingSet
 
 # Stands in for the logarithm of a probability of zero.
 LEAST_PROBABILITY = 1e-6
+_LEAST_WEIGHT = 1e-20
 _CHUNK_CELLS = 2**19  # Chunks are large, as each call to the trees is slow.
 
 
@@ -48,6 +49,11 @@ class Folds:
             (np.flatnonzero((folds != fold) | alone), np.flatnonzero(folds[judged] == fold))
             for fold in np.unique(folds[judged])
         ]
+        if min(weight[train].sum() for train, _ in splits) < _LEAST_WEIGHT:
+            raise ValueError(
+                f"sample_weight gives some rows over {1 / _LEAST_WEIGHT:.0e} times the "
+                "weight of most others, so a fold has nothing to train on. Cap the weights."
+            )
         # The trace keeps a mean defined where every class is of that kind.
         judging_weight = (weight * np.where(alone, 1e-12, 1))[judged]
         return cls(y, weight, n_classes, judged, splits, judging_weight)

@@ -94,3 +94,8 @@ def answer_or_abstain(proba: np.ndarray, abstain: np.ndarray) -> np.ndarray:
 def chows_rule(proba: np.ndarray, gamma: float) -> np.ndarray:
     """Answer with the likeliest class, unless an abstention is worth more."""
     return answer_or_abstain(proba, proba.max(axis=1) < gamma)
+
+
+def reason_names() -> np.ndarray:
+    """Return what users see of each reason, and "" for an answer."""
+    return np.array([reason.name.lower() if reason else "" for reason in Reason])

@@ -16,6 +16,7 @@ from .target import Level, Target
 
 # With fewer rows, a group's own budget or objective would be mostly noise.
 _FEWEST_ROWS = 10
+_MOST_POOLED = 100
 # One warning explains this many missed targets, and names the rest.
 _SHORTFALLS_EXPLAINED = 5
 
@@ -59,7 +60,14 @@ def choose_rule(target: Target, evidence: Evidence, layout: Layout, floor: float
         if target.max_miss
         else None
     )
-    pooled = cache(lambda level: method(evidence, level).threshold)
+    pooled_at = cache(lambda level: method(evidence, level).threshold)
+    has_many_levels = len({cell.level for cell in cells}) > _MOST_POOLED
+
+    def pooled(level: float) -> float:
+        """Each level takes a pass over all rows, so very many are rounded."""
+        return pooled_at(
+            np.ceil(level * _MOST_POOLED) / _MOST_POOLED if has_many_levels else level
+        )
 
     def choose(cell: _Cell) -> Choice:
         if lowest is not None:

@@ -10,6 +10,7 @@ from .training_set import TrainingSet
 
 _MOST_ROWS, _BINS = 10_000, 8
 _FALSE_DISCOVERIES = 0.2
+_MOST_KEPT = 0.5  # Fewer useless columns do little harm, and may show that a row is noisy.
 _MOST_PAIRED, _PAIRED_CLASSES, _PAIR_CHANCE = 1500, 4, 0.05
 
 
@@ -18,7 +19,7 @@ def useful_columns(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return masks of the numeric features and of the columns of categories to keep.
 
-    All are kept if nothing stands out, or if the rest together still say something.
+    All are kept if none or most stand out, or if the rest together still say something.
     """
     rows = _sample(data.y)
     X, y = data.X[rows], np.unique(data.y[rows], return_inverse=True)[1]
@@ -39,7 +40,11 @@ def useful_columns(
     keep = untested | (p_values <= _largest_discovery(p_values[~untested]))
     if not keep.all():
         keep |= _in_a_telling_pair(bins, y, p_values)
-    if (keep == untested).all() or _say_something(p_values[~keep]):
+    if (
+        (keep == untested).all()
+        or keep.mean() > _MOST_KEPT
+        or _say_something(p_values[~keep])
+    ):
         keep[:] = True
     return keep[: numbers.shape[1]], keep[numbers.shape[1] :]
 

@@ -21,7 +21,7 @@ from .._inputs.labels import label_table
 from .._inputs.types import Estimator, Features
 from .._mlp import HumbleMLPClassifier
 from .._novelty import NoveltyAbstainer
-from .._rules.decisions import Reason
+from .._rules.decisions import Reason, reason_names
 from .._threshold import ThresholdAbstainer
 from ._foreign import convert
 from ._graph import Graph, Tensor, declare
@@ -41,7 +41,7 @@ _OURS = (
     CostAbstainer,
     NoveltyAbstainer,
 )
-_REASONS = np.array([reason.name.lower() if reason else "" for reason in Reason])
+_REASONS = reason_names()
 _SAMPLE_ROWS = 500  # Each step of a pipeline is tried on this many rows of X.
 
 

@@ -7,13 +7,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KernelDensity
+from sklearn.pipeline import make_pipeline
 
-from sklearn_humble import NoveltyAbstainer, ReviewerAbstainer, ThresholdAbstainer
+from sklearn_humble import (
+    HumbleEnsembleClassifier,
+    NoveltyAbstainer,
+    ReviewerAbstainer,
+    ThresholdAbstainer,
+)
+from sklearn_humble._estimator.wrapper import training_opinion
+from sklearn_humble._rules import target
+from sklearn_humble._rules.budget import meet_budget
 from sklearn_humble.monitor import DriftMonitor
 
 rng = np.random.default_rng(0)
@@ -97,3 +107,31 @@ def test_a_monitor_counts_every_row_from_several_threads():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(monitor.update, [[0, -1] * 500] * 100))
     assert monitor.history_["n_rows"][-1] == 100_000
+
+
+def test_the_ensembles_errors_name_their_cause():
+    with pytest.raises(ValueError, match=r"sample_weight gives some rows over 1e\+20"):
+        HumbleEnsembleClassifier(gamma=0).fit(X[:50], y[:50], [1e50] + [1] * 49)
+    with pytest.raises(ValueError, match="Reduce the number of features, 1,000,000"):
+        HumbleEnsembleClassifier().fit(sparse.eye(4, 10**6, format="csr"), [0, 1] * 2)
+
+
+def test_many_small_groups_with_budgets_of_their_own_share_the_work(monkeypatch):
+    calls, p = [], np.random.default_rng(0).random(2000)
+    monkeypatch.setattr(
+        target, "meet_budget", lambda *a: calls.append(1) or meet_budget(*a)
+    )
+    budgets = dict(enumerate(np.linspace(0.5, 0.9, 1000)))
+    with pytest.warns(UserWarning, match="needs 10 rows"):
+        ThresholdAbstainer("precomputed", coverage=budgets, by=2).fit(
+            np.c_[p, 1 - p, np.arange(2000) // 2]
+        )
+    assert 0 < len(calls) <= 100
+
+
+def test_a_budget_goes_by_what_a_network_thought_of_its_rows_while_held_out(small):
+    model = small(max_iter=5, gamma=0).fit(X[:300], y[:300])
+    proba = training_opinion(make_pipeline(model), X[:300]).proba
+    loss = -np.log(proba[np.arange(300), (y[:300] == "good") * 1]).mean()
+    assert loss == pytest.approx(min(model.history_["held_out_loss"]), abs=0.01)
+    assert abs(proba - model.predict_proba(X[:300])).max() > 0.01

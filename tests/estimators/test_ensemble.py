@@ -19,6 +19,7 @@ from sklearn_humble import (
     ThresholdAbstainer,
     decide,
 )
+from sklearn_humble._members import boosting
 from sklearn_humble._members.blend import fit_blend
 from sklearn_humble._members.member import Folds
 
@@ -162,3 +163,27 @@ def test_a_hundred_easy_rows_do_not_lead_to_certainty(kind):
     model = kind(random_state=0).fit(X, y)
     assert (model.predict(X) == y).all()
     assert 0.003 < model.predict_proba(X).min(axis=1).mean() < 0.03
+
+
+def test_the_trees_get_no_rows_own_label_from_a_category(monkeypatch):
+    rng, seen = np.random.default_rng(0), []
+    X, y = (
+        pd.DataFrame({"shop": [f"s{k // 3}" for k in range(600)]}),
+        rng.integers(2, size=600),
+    )
+    monkeypatch.setattr(boosting, "_grow", lambda features, *_: seen.append(features))
+    ensemble(gamma=0).fit(X, y)
+    assert abs(np.corrcoef(seen[0][:, -1], y)[0, 1]) < 0.2
+
+
+@pytest.mark.parametrize("name", ["network", "boosting", "linear"])
+def test_each_member_is_trained_with_the_weights(name, monkeypatch):
+    X, y, seen = np.random.default_rng(0).normal(size=(600, 1)), np.arange(600) % 2, {}
+    monkeypatch.setattr(HumbleEnsembleClassifier, "_shares", lambda self: {})
+    monkeypatch.setattr(
+        HumbleEnsembleClassifier,
+        "_blend",
+        lambda self, _, log_ps, lesson: seen.update(log_ps),
+    )
+    ensemble(gamma=0).fit(X, y, sample_weight=1 + 3 * y)
+    assert np.exp(seen[name][:, 1]).mean() == pytest.approx(0.8, abs=0.07)

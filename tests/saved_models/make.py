@@ -35,7 +35,23 @@ def loans(n_rows, seed):
         .astype(str)
         .tolist(),
     }
-    score = 2 * income + 2 * (shop % 2) - 1 + rng.logistic(size=n_rows)
+    score = (
+        2 * income
+        + 2 * (shop % 2)
+        - 1
+        + np.linspace(-3, 3, n_rows)
+        + rng.logistic(size=n_rows)
+    )
+    X["amount"] = rng.integers(1, 9, n_rows).tolist()
+    mood = np.where(score + rng.logistic(size=n_rows) > 0, "steady", "late")
+    words = rng.choice(
+        ["the", "pay", "is", "a", "bit", "new", "régulier", "now", "and", "then", "said"],
+        (n_rows, 4),
+    )
+    X["note"] = [" ".join([*row, last]) for row, last in zip(words, mood, strict=True)]
+    X["when"] = (
+        (np.datetime64("2024-01-01") + 600 * seed + np.arange(n_rows)).astype(str).tolist()
+    )
     return X, np.where(score > 0, "good", "bad")
 
 
@@ -49,7 +65,7 @@ def small_ensemble(X, y, with_trees):
 
 
 def fitted_models():
-    X, y = loans(600, 0)
+    X, y = loans(450, 0)
     X = pd.DataFrame(X)
     small = {"hidden_layer_sizes": (4,), "n_networks": 2, "max_iter": 15, "random_state": 0}
 
@@ -63,6 +79,12 @@ def fitted_models():
     risks = {"max_risk": {"good": 0.1, "bad": 0.2}, "delta": None}
     models = {
         "mlp": network(),
+        "numbers": network(text_features=None),
+        "misses": humble.ThresholdAbstainer(network(), max_miss={"bad": 0.1}, delta=None),
+        "amounts": humble.CostAbstainer(network(), cost_matrix=[[0, "amount"], [1, 0]]),
+        "cascade": humble.CascadeAbstainer(
+            [("cheap", network(max_iter=1)), ("dear", network())], costs=[0, 0.01], cv=2
+        ),
         "plain": network(**plain),
         "by_class": humble.ThresholdAbstainer(network(), **risks, random_state=0),
         "by_group": humble.ThresholdAbstainer(
@@ -92,12 +114,23 @@ def save(thing, path):
 def save_models(folder):
     expected = {"X": loans(40, 1)[0], "scikit-learn": sklearn.__version__}
     X = pd.DataFrame(expected["X"])
-    for name, model in fitted_models().items():
+    for name, model in (models := fitted_models()).items():
         save(model, folder / name)
         expected[name] = {
             "predict": model.predict(X).tolist(),
             "predict_proba": model.predict_proba(X).round(8).tolist(),
         }
+    queue = humble.review.ReviewQueue(
+        models["mlp"], max_risk=0.1, audit=0.5, random_state=0
+    )
+    labels = loans(40, 1)[1]
+    queue.route(X)
+    queue.feedback(range(30), labels[:30])
+    save(queue, folder / "queue")
+    queue.feedback(range(30, 40), labels[30:])
+    routed = queue.route(X)
+    expected["queue"] = {name: routed[name].tolist() for name in ("answer", "audit", "id")}
+    expected["y"] = labels.tolist()
     monitor = humble.monitor.DriftMonitor(coverage=0.8, max_risk=0.05)
     save(monitor.update([0, 1, 1, 0, -1] * 100, [0, 1, 1, 0, 1] * 100), folder / "monitor")
     expected["monitor"] = monitor.update([0, -1] * 300, [1, 1] * 300).alarms_

@@ -30,7 +30,11 @@ def fit_head_start(
         return None
     is_rare = 0 < np.bincount(rows.y, minlength=n_classes).min() < _RARE
     is_small = n_rows <= _MOST_ROWS and n_classes <= _MOST_CLASSES
-    if not (is_rare and is_small) or class_lies_in_one_fold(rows.y, folds).any():
+    is_shared = rows.weight.max() < n_rows / 2  # Otherwise one row is all that counts.
+    if (
+        not (is_rare and is_small and is_shared)
+        or class_lies_in_one_fold(rows.y, folds).any()
+    ):
         return None
     x = rows.inputs(np.arange(n_rows))
     # Only the plain numbers: on ramps and categories, it would overfit.
