@@ -22,7 +22,7 @@ from sklearn_humble import (
     decide,
 )
 from sklearn_humble.inspection import explain
-from sklearn_humble.plot._explanation import ExplanationDisplay
+from sklearn_humble.plot import ExplanationDisplay
 
 X = np.random.default_rng(0).normal(size=(400, 8))
 y = (X[:, 0] + X[:, 1] * X[:, 2] + X[:, 3] * X[:, 4] * X[:, 5] > 0).astype(int)

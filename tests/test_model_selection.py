@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from sklearn_humble import ThresholdAbstainer
 from sklearn_humble.model_selection import backtest
-from sklearn_humble.plot._backtest import BacktestDisplay
+from sklearn_humble.plot import BacktestDisplay
 from sklearn_humble.review import ReviewQueue, replay
 
 RNG = np.random.default_rng(0)

@@ -33,7 +33,7 @@ class ExplanationDisplay:
     --------
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.naive_bayes import GaussianNB
-    >>> from sklearn_humble.plot._explanation import ExplanationDisplay
+    >>> from sklearn_humble.plot import ExplanationDisplay
     >>> X, y = load_iris(return_X_y=True, as_frame=True)
     >>> display = ExplanationDisplay.from_estimator(GaussianNB().fit(X, y), X, X, row=120)
     >>> len(display.bars_)

@@ -71,7 +71,7 @@ def start_fit(
                 replace(predictor, head_start=linear[0]),
                 replace(rows, offsets=linear[1]),
             )
-        schedule = BestEpoch(settings, len(data.y), noisy=any(rows.noise))
+        schedule = BestEpoch(settings, len(data.y), rows.noise)
     return Trainer(predictor, state, rows, settings, schedule)
 
 
