@@ -3,7 +3,7 @@ from functools import partial
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 from sklearn.datasets import load_iris, make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
@@ -24,7 +24,13 @@ from sklearn_humble.datasets import load_noisy_digits
 
 matplotlib.use("Agg")
 threadpool_limits(1)  # The tests run in parallel themselves.
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 settings.load_profile("quick")
 
 
@@ -70,19 +76,12 @@ def reviewers():
     return FrozenEstimator(DummyClassifier().fit([[0]] * 10, [0] * 3 + [1] * 7))
 
 
-@pytest.fixture(
-    scope="module", params=["mlp", "ensemble", "threshold", "cost", "novelty", "reviewer"]
-)
-def make_any(request, small):
+@pytest.fixture(params=["mlp", "ensemble", "threshold", "cost", "novelty", "reviewer"])
+def make_any(request, small, monkeypatch):
     """Make each estimator in turn, the wrappers around a small MLP."""
     tiny = partial(small, n_networks=2, max_iter=8, learning_rate_init=0.03)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_ensemble, "HumbleMLPClassifier", tiny)
-        patch.setattr(boosting, "_ROUNDS", (3,))
-        yield _makers(tiny)[request.param]
-
-
-def _makers(tiny):
+    monkeypatch.setattr(_ensemble, "HumbleMLPClassifier", tiny)
+    monkeypatch.setattr(boosting, "_ROUNDS", (3,))
     return {
         "ensemble": partial(HumbleEnsembleClassifier, random_state=0),
         "reviewer": lambda **p: ReviewerAbstainer(tiny(), reviewer_model=reviewers(), **p),
@@ -90,7 +89,7 @@ def _makers(tiny):
         "threshold": lambda **p: ThresholdAbstainer(tiny(), cv=2, random_state=0, **p),
         "cost": lambda **p: CostAbstainer(tiny(), **p),
         "novelty": lambda **p: NoveltyAbstainer(tiny(), random_state=0, **p),
-    }
+    }[request.param]
 
 
 @pytest.fixture(params=["mlp", "ensemble"])

@@ -12,7 +12,9 @@ def outputs(n):
 
 
 def fit(outputs, y):
-    return CalibrationLoss(outputs[None, :-1], outputs[-1], y, np.ones(len(y))).minimum()
+    return CalibrationLoss(
+        outputs[None, :-1], outputs[-1], y, np.ones(len(y)), 3.0
+    ).minimum()
 
 
 def test_recovers_the_numbers_that_made_the_labels():

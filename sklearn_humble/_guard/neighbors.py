@@ -7,7 +7,7 @@ from typing import TypedDict
 import numpy as np
 from scipy import sparse
 
-from .._inputs.matrices import cells_and_columns, side_by_side, with_cells
+from .._inputs.matrices import cells_and_columns, dense, side_by_side, with_cells
 from .._inputs.types import Matrix
 from .._table.table import Table
 from .space import Points, Space, fit_space, place, source_columns
@@ -75,7 +75,7 @@ class Neighbors:
             own = (_norms(points.values) + points.surplus)[:, None]
             best, nearest = np.empty((len(rows), 0)), np.empty((len(rows), 0), np.intp)
             for block, transposed in self.blocks:
-                halves = self.half_norms[block] - _dense(points.values @ transposed)
+                halves = self.half_norms[block] - dense(points.values @ transposed)
                 _add_mismatches(halves, points.codes, self.codes[block])
                 found, places = _pop_smallest(halves, k)
                 best, nearest = _merge(best, nearest, found, block.start + places)
@@ -107,7 +107,7 @@ class Neighbors:
         differs = differs * np.minimum(1, 2 * np.array(agree) / len(self.codes) ** 2)
         blames = [
             (points.stray_hole >= 0) * nearest.shape[1],
-            _dense(squares.max(axis=1)).ravel(),
+            dense(squares.max(axis=1)).ravel(),
             *differs.T,
         ]
         columns = np.broadcast_arrays(
@@ -189,7 +189,7 @@ def _left_out_distances(
     n_scored = max(_FEWEST_SCORED_ROWS, _SCORED_CELLS * len(copies) // (values.size + 1))
     for start in range(0, min(len(copies), n_scored), _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)
-        halves = _dense(left[rows] @ right)
+        halves = dense(left[rows] @ right)
         halves += half_norms
         _add_mismatches(halves, points.codes[rows], codes)
         halves[groups[rows, None] == groups_of_others] = np.inf
@@ -244,7 +244,3 @@ def _norms(values: Matrix) -> np.ndarray:
 
 def _transposed(values: Matrix) -> Matrix:
     return values.T.tocsr() if sparse.issparse(values) else values.T
-
-
-def _dense(values: Matrix) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else values

@@ -19,6 +19,8 @@ def table_shape(X: Features) -> tuple[int, ...]:
     """Return the shape of a frame, an array or lists, without converting them."""
     if hasattr(X, "shape"):
         return X.shape
+    if not hasattr(X, "__len__"):
+        return np.asarray(X).shape
     return len(X), *np.shape(np.asarray(X[:1], dtype=object))[1:]
 
 

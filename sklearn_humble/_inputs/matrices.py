@@ -55,3 +55,7 @@ def chunks(X: Matrix, cells: int = 2**16) -> Iterator[slice]:
         cells = max(cells, X.shape[1])
     step = max(1, X.shape[0] * cells // max(1, X.size))
     return (slice(start, start + step) for start in range(0, X.shape[0], step))
+
+
+def dense(values: Matrix) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values

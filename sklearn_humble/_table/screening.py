@@ -4,12 +4,13 @@ import numpy as np
 from scipy.stats import chi2, rankdata
 
 from .._folds import copy_numbers
+from .._inputs.matrices import dense
 from .features import NumericColumns, numeric_features
 from .table import n_levels
 from .training_set import TrainingSet
 
 _MOST_ROWS, _BINS = 10_000, 8
-_FALSE_DISCOVERIES = 0.2
+_FALSE_DISCOVERIES, _LEAST_FILLED = 0.2, 0.2
 _MOST_KEPT = 0.5  # Fewer useless columns do little harm, and may show that a row is noisy.
 _MOST_PAIRED, _PAIRED_CLASSES, _PAIR_CHANCE = 1500, 4, 0.05
 
@@ -23,30 +24,30 @@ def useful_columns(
     """
     rows = _sample(data.y)
     X, y = data.X[rows], np.unique(data.y[rows], return_inverse=True)[1]
-    numbers = numeric_features(X, columns)
-    codes = np.fmin(X[:, list(n_levels(data.table))], 4 * _BINS).astype(np.intp)
-    bins = np.vstack(
-        [
-            np.array([_binned(column) for column in numbers.T], np.intp).reshape(
-                -1, len(y)
-            ),
-            codes.T,
-        ]
+    numbers, codes = numeric_features(X, columns), X[:, list(n_levels(data.table))]
+    n_numbers = numbers.shape[1]
+    # A column of mostly zeros, such as a word's, has too few rows to show its use.
+    filled = np.flatnonzero(
+        np.asarray((numbers != 0).sum(axis=0)).ravel() >= _LEAST_FILLED * len(y)
     )
-    p_values = np.array([_p_value(column, y) for column in bins])
-    untested = np.isnan(
-        p_values
-    )  # Too flat to tell here. It costs little, and may vary later.
+    tried = np.append(filled, n_numbers + np.arange(codes.shape[1]))
+    keep = np.ones(n_numbers + codes.shape[1], dtype=bool)
+    if len(tried) > (1 - _MOST_KEPT) * len(keep):
+        bins = [_binned(column).astype(np.int8) for column in dense(numbers[:, filled]).T]
+        bins += list(np.fmin(dense(codes), 4 * _BINS).T.astype(np.int8))
+        keep[tried] = _passing(np.array(bins), y)
+    keep |= keep.mean() > _MOST_KEPT
+    return keep[:n_numbers], keep[n_numbers:]
+
+
+def _passing(bins: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Mark those of the (columns, rows) of bins that are to stay."""
+    p_values = np.array([_p_value(column.astype(np.intp), y) for column in bins])
+    untested = np.isnan(p_values)  # Constant. It costs little, and may vary in a stream.
     keep = untested | (p_values <= _largest_discovery(p_values[~untested]))
-    if not keep.all():
+    if keep.mean() <= _MOST_KEPT:
         keep |= _in_a_telling_pair(bins, y, p_values)
-    if (
-        (keep == untested).all()
-        or keep.mean() > _MOST_KEPT
-        or _say_something(p_values[~keep])
-    ):
-        keep[:] = True
-    return keep[: numbers.shape[1]], keep[numbers.shape[1] :]
+    return keep | ((keep == untested).all() or _say_something(p_values[~keep]))
 
 
 def _sample(y: np.ndarray) -> np.ndarray:

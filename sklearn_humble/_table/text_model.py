@@ -52,7 +52,8 @@ def fit_text_model(
     vocabularies, blocks = zip(
         *(fit_vocabulary(texts[i], i, kind, most) for i, kind in kinds), strict=True
     )
-    x = sparse.csr_matrix(sparse.hstack([*blocks, np.ones((len(y), 1))], format="csr"))
+    # The learners have no intercept, so that a text without a known term says nothing.
+    x = sparse.csr_matrix(sparse.hstack(blocks, format="csr"))
     judges = folds[np.unique(copies, return_index=True)[1]][copies]
     mean, scores = _cross_fit(x, y, n_classes, weight / weight.max(), folds, judges)
 
@@ -67,7 +68,7 @@ def fit_text_model(
     model = TextModel(
         vocabularies=list(vocabularies),
         coefficients=np.split(total, np.cumsum([block.shape[1] for block in blocks]))[:-1],
-        intercept=total[-1] + _centred(bias),
+        intercept=_centred(bias),
         hashes=hashes[:n_kept].copy(),
         held_out=evidence[rows[:n_kept]],
     )
@@ -104,12 +105,12 @@ def _cross_fit(
     folds: np.ndarray,
     judges: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each learner's mean (terms + 1, K) coefficients, and its held-out scores."""
+    """Return each learner's mean (terms, K) coefficients, and its held-out scores."""
     total = np.zeros((3, x.shape[1], n_classes), np.float32)
     scores, used = np.zeros((3, len(y), n_classes)), np.unique(judges)
     for fold in used:
         train, test = np.flatnonzero((folds != fold) & (judges != fold)), judges == fold
-        if len(np.unique(y[train])) > 1:
+        if len(np.unique(y[train])) > 1 and x.shape[1]:
             fitted = _fit_learners(x[train], y[train], n_classes, weight[train])
             for k, coefficients in enumerate(fitted):
                 total[k] += coefficients / len(used)

@@ -1,5 +1,6 @@
 """Whether the rows of X follow time, and each row's time. X may be anything."""
 
+from collections.abc import Sized
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, cast
@@ -63,7 +64,7 @@ def has_dates(X: Features) -> bool:
 
 def _date_positions(X: Features) -> list[int]:
     shape, dtype = table_shape(X), getattr(X, "dtype", np.dtype(object))
-    if len(shape) != 2 or not shape[0] or dtype.kind in "biufc":
+    if dtype.kind in "biufc" or not (isinstance(X, Sized) and len(shape) == 2 and shape[0]):
         return []
     some = take_rows(X, np.linspace(0, shape[0] - 1, _ROWS_SEEN).astype(np.intp))
     if hasattr(some, "iloc"):  # One conversion is far quicker than one for each column.

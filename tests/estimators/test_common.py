@@ -150,14 +150,15 @@ def test_two_rows_or_a_class_of_one(make_any, table, y):
     ],
 )
 def test_a_refused_fit_names_the_cause_and_loses_nothing(make_any, table, spoil, message):
-    model = make_any()
+    model, (X, y, *weight) = make_any(), spoil(*table)
+    arguments = {"X": X, "y": y, "sample_weight": weight[0] if weight else None}
     with pytest.raises(ValueError, match=message):
-        model.fit(*spoil(*table))
+        model.fit(**arguments)
     with pytest.raises(NotFittedError):
         model.predict(table[0])
     before = pickle.dumps(model.fit(*table))
     with pytest.raises(ValueError, match=message):
-        model.fit(*spoil(*table))
+        model.fit(**arguments)
     assert pickle.dumps(model) == before
 
 

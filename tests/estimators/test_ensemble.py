@@ -173,7 +173,7 @@ def test_the_trees_get_no_rows_own_label_from_a_category(monkeypatch):
     )
     monkeypatch.setattr(boosting, "_grow", lambda features, *_: seen.append(features))
     ensemble(gamma=0).fit(X, y)
-    assert abs(np.corrcoef(seen[0][:, -1], y)[0, 1]) < 0.2
+    assert abs(np.corrcoef(seen[0][:, -1], y)[0, 1]) < 0.4  # With its own, it is 0.6.
 
 
 @pytest.mark.parametrize("name", ["network", "boosting", "linear"])

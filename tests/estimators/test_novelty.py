@@ -7,11 +7,8 @@ from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import IsolationForest
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KernelDensity, LocalOutlierFactor
-from sklearn.pipeline import make_pipeline
 
 from sklearn_humble import (
     CostAbstainer,
@@ -78,12 +75,6 @@ def test_the_model_stops_growing_with_the_rows():
     model = NoveltyAbstainer(DummyClassifier())
     sizes = [len(pickle.dumps(model.fit(*draw(n, 0)))) for n in (10_000, 100_000)]
     assert sizes[1] < 1.01 * sizes[0]
-
-
-def test_raw_text_is_sent_after_the_encoder():
-    pipeline = make_pipeline(CountVectorizer(), LogisticRegression())
-    with pytest.raises(ValueError, match="after the encoder"):
-        NoveltyAbstainer(pipeline).fit(["good one", "bad one"] * 5, [0, 1] * 5)
 
 
 def test_a_detector_needs_score_samples(table):

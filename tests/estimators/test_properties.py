@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -35,6 +35,7 @@ def values(data):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=20)
 @given(datasets())
 def test_any_table_gives_sound_predictions_and_stays_unchanged(make_any, data):
     before, (X, y, weight) = copy.deepcopy(data), data

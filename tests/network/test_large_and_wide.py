@@ -81,9 +81,10 @@ def test_the_users_threads_come_back_after_errors_and_fits_that_overlap(
     with threadpool_limits(2, "blas"):
         with pytest.raises(ValueError, match="diverged"):
             small(learning_rate_init=1e30).fit(*table)
+        assert (during, blas_threads()) == ({1}, {2})
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(lambda n: small(max_iter=n, gamma=0).fit(*table), [2, 6]))
-        assert (during, blas_threads()) == ({1}, {2})
+        assert blas_threads() == {2}
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._calibration import CalibrationLoss, parts_of
+from ..._calibration import CalibrationLoss
 from ..predictor import Predictor, calibrated, decide_from_outputs
 from .cross_fit import HeldOut, judging_weight, kept_part
 from .learner import Learner
@@ -18,7 +18,6 @@ from .threads import interleave
 
 # Guessing costs log(K). A mean loss this far beyond it does not come back.
 _DIVERGED = 1e4
-_GARBAGE_SHARE = 0.1
 _STILL_FALLING = 0.01  # As a share of the loss, over the last quarter of the epochs.
 # Steps of L-BFGS. Each epoch's calibration starts from the last, so a few are enough.
 _ROUGH, _THOROUGH = 4, 100
@@ -67,19 +66,7 @@ class Trainer:
         """Whether the schedule has run out, or sees no more to gain."""
         if len(self.losses) == self.schedule.n_epochs:
             return True
-        return self.schedule.is_over(
-            self.losses, self._learners[0].batches, self._has_garbage
-        )
-
-    @property
-    def _has_garbage(self) -> bool:
-        """Whether many held-out rows are taken for noise. Of two classes, any row may be."""
-        n_classes = self._predictor.sizes[-1] - 1
-        if not self.losses or self.kept.pool is None or self._calibration is None:
-            return False
-        slope, offset = parts_of(self._calibration, n_classes)[0]
-        flat = slope * self.kept.pool["outputs"][-1] + offset > 0
-        return n_classes > 2 and flat.sum() > _GARBAGE_SHARE * len(flat)
+        return self.schedule.is_over(self.losses, self._learners[0].batches)
 
     @property
     def was_cut_short(self) -> bool:

@@ -30,7 +30,7 @@ class _Pace(NamedTuple):
 
 # The thorough pace takes 40% longer, for about 0.0005 of the objective on most tables.
 _BRISK, _THOROUGH = _Pace(26, 8000, 0.25), _Pace(36, 16_000, 0.4)
-# Where many rows are only noise, the loss lies flat for long and then falls again.
+# On blended rows, the loss lies flat for long and then falls again.
 _PATIENT = _Pace(20, 30_000, 0.7)
 
 
@@ -53,7 +53,7 @@ class Cosine:
         """Tell, from each epoch's held-out loss, if the latest weights are the best yet."""
         return True
 
-    def is_over(self, losses: list[float], batches: Batches, has_garbage: bool) -> bool:
+    def is_over(self, losses: list[float], batches: Batches) -> bool:
         """Tell whether to stop before `n_epochs`."""
         return False
 
@@ -68,7 +68,7 @@ class BestEpoch(Cosine):
     def __init__(self, settings: Settings, n_rows: int, noise: tuple[float, float]) -> None:
         self._settings, self._noisy = settings, any(noise)
         self._pace = _THOROUGH if self._noisy or settings.is_member else _BRISK
-        if noise[0]:  # Blended rows are learnt slowly, and there are few.
+        if noise[0]:
             self._pace = _PATIENT
         self.n_epochs = settings.n_epochs or 2 * _planned_epochs(n_rows)
         by_pace = n_rows // self._pace.steps_per_epoch
@@ -83,21 +83,18 @@ class BestEpoch(Cosine):
     def keeps(self, losses: list[float]) -> bool:
         return int(np.argmin(losses)) == len(losses) - 1
 
-    def is_over(self, losses: list[float], batches: Batches, has_garbage: bool) -> bool:
+    def is_over(self, losses: list[float], batches: Batches) -> bool:
         if self._settings.n_epochs or len(losses) <= self._settings.warmup_epochs:
             return False
         mark = 0
         for epoch, loss in enumerate(losses):
             if loss < (1 - _GAIN) * losses[mark]:
                 mark = epoch
-        pace = _PATIENT if has_garbage else self._pace
-        steps = min(pace.patience_rows / batches.size, _PATIENCE_STEPS)
+        steps = min(self._pace.patience_rows / batches.size, _PATIENCE_STEPS)
         steps = min(steps, _PATIENCE_EPOCHS * batches.n_steps)
-        if losses[-1] > (1 + _OVERFITTED) * losses[mark] and not (
-            self._noisy or has_garbage
-        ):
+        if losses[-1] > (1 + _OVERFITTED) * losses[mark] and not self._noisy:
             steps = min(steps, _OVERFITTED_STEPS)
-        patience = max(steps / batches.n_steps, pace.patience_share * (mark + 1))
+        patience = max(steps / batches.n_steps, self._pace.patience_share * (mark + 1))
         return len(losses) - 1 - mark >= patience
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
-from scipy import sparse
 
 from ..._calibration import uncalibrated
 from ..._folds import REMEMBERED_ROWS, copy_numbers, row_keys
@@ -52,11 +51,7 @@ def start_fit(
     if data.times is not None:
         columns, has_trend = follow_time(data, columns)
         say(f"A trend {'helps' if has_trend else 'does not help'} on later rows.")
-    if (
-        settings.calibrated
-        and data.X.shape[1] > MAX_FEATURES
-        and not sparse.issparse(data.X)
-    ):
+    if settings.calibrated and data.X.shape[1] > MAX_FEATURES:
         data, columns = _screened(data, columns)
     folds = np.asarray(data.folds)
     keys, seen = _remembered(np.asarray(data.hashes), folds)

@@ -5,29 +5,28 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
 _LOCK = threading.Lock()
-_LIMITS: list[Any] = []  # One entry for each fit under way. The first holds the limit.
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Keep BLAS to one thread. Our products are small, so more only wait for each other.
 
-    The setting belongs to the whole process, so the last of several fits restores it.
+    The setting belongs to the whole process, so of fits that overlap only the first sets
+    it.
     """
-    with _LOCK:
-        _LIMITS.append(None if _LIMITS else _controller().limit(limits=1, user_api="blas"))
-    try:
+    if not _LOCK.acquire(blocking=False):
         yield
+        return
+    try:
+        with _controller().limit(limits=1, user_api="blas"):
+            yield
     finally:
-        with _LOCK:
-            if (limit := _LIMITS.pop()) is not None:
-                limit.restore_original_limits()
+        _LOCK.release()
 
 
 @cache
