@@ -12,6 +12,7 @@ from .._inputs.types import Matrix
 MAX_FEATURES = 48  # In a wider table, the embedding mostly brings out noise.
 _MAX_RAMPS = 200
 _RAMPS_PER_FEATURE = 4, 16
+_ROWS_PER_FINER_RAMP = 5000  # A large table can have up to twice as many.
 _ROWS_PER_RAMP = 150  # With fewer, ramps overfit.
 _RAMP_HEIGHT = 0.8
 # Directions with less than this share of the mean variance are not fully whitened.
@@ -39,6 +40,7 @@ def fit_embedding(
     sample = Z @ np.hstack([features, one])
     graded = [j for j, values in enumerate(sample.T) if len(np.unique(values)) > 2]
     fewest, most = _RAMPS_PER_FEATURE
+    most = int(np.clip(n_rows // _ROWS_PER_FINER_RAMP, most, 2 * most))
     n = min(_MAX_RAMPS // max(1, len(graded)), n_rows // _ROWS_PER_RAMP, most)
     blocks = [_ramps(sample[:, j], n, features[:, [j]], one) for j in graded if n >= fewest]
     n_ramps = sum(block.shape[1] for block in blocks)

@@ -13,8 +13,8 @@ from .state import Pool
 
 # The model keeps a pool of this many rows, so that a batch of one can calibrate.
 KEPT_ROWS = 2000
-# A fit is judged on as many rows as have this many outputs in all.
-_JUDGED_CELLS = 2**18
+# A fit is judged on as many rows as have this many outputs in all, up to this many rows.
+_JUDGED_CELLS, _JUDGED_ROWS = 2**18, 30_000
 
 
 class HeldOut:
@@ -26,13 +26,18 @@ class HeldOut:
         # The keys are random, so the first rows in their order are a fair sample.
         self._ranked = held_out[np.argsort(rows.keys[held_out], kind="stable")]
         self._folds = folds[self._ranked]
-        self.sample = self._ranked[: max(KEPT_ROWS, _JUDGED_CELLS // predictor.sizes[-1])]
+        n_judged = np.clip(_JUDGED_CELLS // predictor.sizes[-1], KEPT_ROWS, _JUDGED_ROWS)
+        self.sample = self._ranked[:n_judged]
         self._outputs = np.zeros((predictor.sizes[-1], len(self.sample)), np.float32)
         self.log_q_y = np.zeros(len(folds), np.float32)
 
-    def refresh(self, m: int) -> None:
-        """Send fold m through network m, with its weights as they are now."""
+    def refresh(self, m: int, turn: int = 0, n_turns: int = 1) -> None:
+        """Send fold m through network m, with its weights as they are now.
+
+        The rows outside the sample are sent once in `n_turns`.
+        """
         sizes, own = self._predictor.sizes, np.flatnonzero(self._folds == m)
+        own = own[(own < len(self.sample)) | (own % n_turns == turn % n_turns)]
         layers = layer_views(self._predictor.weights[m : m + 1], sizes)
         step = rows_per_chunk(sizes, 1)
         for places in (own[i : i + step] for i in range(0, len(own), step)):

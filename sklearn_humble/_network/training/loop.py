@@ -130,7 +130,7 @@ class Trainer:
         def epoch(m: int) -> Iterator[None]:
             yield from learners[m].epoch(gamma, judged)
             if held_out is not None:
-                held_out.refresh(m)
+                held_out.refresh(m, len(self.losses), learners[m].batches.epochs_per_pass)
 
         interleave([epoch(m) for m in range(len(learners))], self._settings.n_jobs)
 

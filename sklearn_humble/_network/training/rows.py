@@ -12,7 +12,7 @@ from ..inputs import prepare
 from ..predictor import Predictor
 
 # Inputs with more cells than this are made anew for each batch, if that saves much memory.
-_STORED_CELLS = 2**25
+_STORED_CELLS = 2**27
 _CHUNK_CELLS = 2**18
 # What the steps need is looked up for this many at once.
 _STEPS_PER_RUN = 32
@@ -77,7 +77,8 @@ class Batches:
 
     def __init__(self, rows: np.ndarray, batch_size: int, epoch_rows: int) -> None:
         self._rows, self._left = rows, rows[:0]
-        self._n_rows = math.ceil(len(rows) / max(1, round(len(rows) / epoch_rows)))
+        self.epochs_per_pass = max(1, round(len(rows) / epoch_rows))
+        self._n_rows = math.ceil(len(rows) / self.epochs_per_pass)
         self.n_steps = math.ceil(self._n_rows / batch_size)
         self.size = math.ceil(self._n_rows / self.n_steps) if len(rows) else 1
 

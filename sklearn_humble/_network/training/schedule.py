@@ -9,7 +9,6 @@ from .rows import Batches
 from .state import Settings
 
 _DECAY = 0.05
-_EPOCH_ROWS = 20_000
 # The plain recipe was tuned to this curve; see _planned_epochs.
 _EPOCHS_OF_ONE_ROW, _EPOCHS_POWER = 6700, 0.55
 # On a small table, a pace's rows of patience would be thousands of steps or epochs.
@@ -19,6 +18,9 @@ _GAIN = 0.004  # A smaller share of the held-out loss is not worth waiting for.
 # the abstain output learns held-out labels from the other networks' mistakes. With noise on
 # the inputs, networks do recover.
 _OVERFITTED, _OVERFITTED_STEPS = 0.01, 60
+# Short epochs have at least this many rows. They end once the last few, about one pass over
+# a very large table, have gained less than this share of the loss.
+_EPOCH_ROWS, _WINDOW, _GAIN_IN_WINDOW = 20_000, 4, 0.006
 
 
 class _Pace(NamedTuple):
@@ -74,8 +76,7 @@ class BestEpoch(Cosine):
         by_pace = n_rows // self._pace.steps_per_epoch
         auto = max(min(by_pace, 256), min(n_rows // 200, 512), 32)
         self.batch_size = settings.batch_size or auto
-        # A large table is often learnt within one pass, so it is judged more often.
-        self.epoch_rows = n_rows if settings.n_epochs else max(_EPOCH_ROWS, n_rows // 5)
+        self.epoch_rows = n_rows
 
     def rate_and_decay(self, step: int, batches: Batches) -> tuple[float, float]:
         return self._with(1, _DECAY)
@@ -96,6 +97,32 @@ class BestEpoch(Cosine):
             steps = min(steps, _OVERFITTED_STEPS)
         patience = max(steps / batches.n_steps, self._pace.patience_share * (mark + 1))
         return len(losses) - 1 - mark >= patience
+
+
+class ShortEpochs(BestEpoch):
+    """For a large table, which is learnt in a few passes, and so is judged within a pass."""
+
+    def __init__(self, settings: Settings, n_rows: int, noise: tuple[float, float]) -> None:
+        super().__init__(settings, n_rows, noise)
+        self.epoch_rows = max(_EPOCH_ROWS, n_rows // 5)
+        self.n_epochs *= round(n_rows / self.epoch_rows)
+        # With this many steps, the noise of a high rate costs more than its speed gains.
+        self._factor = math.sqrt(_EPOCH_ROWS / n_rows)
+
+    def rate_and_decay(self, step: int, batches: Batches) -> tuple[float, float]:
+        return self._with(self._factor, _DECAY)
+
+    def is_over(self, losses: list[float], batches: Batches) -> bool:
+        earlier = losses[self._settings.warmup_epochs : -_WINDOW]
+        return bool(earlier) and min(losses) > (1 - _GAIN_IN_WINDOW) * min(earlier)
+
+
+def stopping_schedule(
+    settings: Settings, n_rows: int, noise: tuple[float, float]
+) -> BestEpoch:
+    """Return the schedule of a fit that is judged on held-out rows."""
+    is_large = n_rows >= 2 * _EPOCH_ROWS and not settings.n_epochs
+    return (ShortEpochs if is_large else BestEpoch)(settings, n_rows, noise)
 
 
 def _steady_batch_size(n_rows: int) -> int:

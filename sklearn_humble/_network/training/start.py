@@ -32,7 +32,7 @@ from .loop import Trainer
 from .noise import auto_blend
 from .rows import Rows, input_source
 from .scales import SPEED, speeds_by_use
-from .schedule import BestEpoch, Cosine
+from .schedule import Cosine, stopping_schedule
 from .state import Seen, Settings, TrainingState
 
 _MAX_WEIGHTS = 500_000_000
@@ -66,7 +66,7 @@ def start_fit(
                 replace(predictor, head_start=linear[0]),
                 replace(rows, offsets=linear[1]),
             )
-        schedule = BestEpoch(settings, len(data.y), rows.noise)
+        schedule = stopping_schedule(settings, len(data.y), rows.noise)
     return Trainer(predictor, state, rows, settings, schedule)
 
 
