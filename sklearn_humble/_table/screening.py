@@ -10,7 +10,7 @@ from .table import n_levels
 from .training_set import TrainingSet
 
 _MOST_ROWS, _BINS = 10_000, 8
-_FALSE_DISCOVERIES, _LEAST_FILLED = 0.2, 0.2
+_FALSE_DISCOVERIES, _LEAST_FILLED = 0.1, 0.2
 _MOST_KEPT = 0.5  # Fewer useless columns do little harm, and may show that a row is noisy.
 _MOST_PAIRED, _PAIRED_CLASSES, _PAIR_CHANCE = 1500, 4, 0.05
 

@@ -87,12 +87,9 @@ class Batches:
         if not len(self._left):
             self._left = rng.permutation(self._rows)
         own, self._left = np.split(self._left, [self._n_rows])
-        shape = self.size, self.n_steps
-        # Repeats fill up the batches and do not count. They spread over the steps.
-        rows, counts = (
-            np.resize(own, shape),
-            np.arange(math.prod(shape)).reshape(shape) < len(own),
-        )
+        strides = self.n_steps * np.arange(self.size)
         for start in range(0, self.n_steps, _STEPS_PER_RUN):
-            run = np.s_[:, start : start + _STEPS_PER_RUN]
-            yield rows[run].T.copy(), counts[run].T.copy()
+            steps = np.arange(start, min(start + _STEPS_PER_RUN, self.n_steps))
+            # Repeats fill up the batches and do not count. They spread over the steps.
+            places = steps[:, None] + strides
+            yield own.take(places, mode="wrap"), places < len(own)
