@@ -76,7 +76,7 @@ def fitted_models():
     for _ in range(15):
         stream.partial_fit(X, y, classes=["bad", "good"])
     plain = {"n_networks": 1, "class_loss_weight": 0, "decision": "argmax", "gamma": 0.4}
-    risks = {"max_risk": {"good": 0.1, "bad": 0.2}, "delta": None}
+    risks = {"max_risk": {"good": 0.2, "bad": 0.3}, "delta": None}
     models = {
         "mlp": network(),
         "numbers": network(text_features=None),
