@@ -67,6 +67,21 @@ def test_short_epochs_together_count_each_row_once():
     assert_array_equal(np.sort(np.concatenate(seen)), np.arange(1000))
 
 
+def test_a_large_table_is_judged_within_a_pass_and_stops_once_it_is_learnt():
+    X = np.random.default_rng(0).normal(size=(60_000, 2))
+    y = X[:, 0] + np.random.default_rng(1).logistic(size=len(X)) / 3 > 0
+    model = HumbleMLPClassifier((8,), n_networks=3, batch_size=200, random_state=0).fit(
+        X, y
+    )
+    assert 4 < model.n_iter_ < 15
+    steps_in_a_pass = 40_000 / 200
+    assert model._training.n_steps / model.n_iter_ == pytest.approx(
+        steps_in_a_pass / 2, 0.02
+    )
+    chance = model.predict_proba([[0.3, 0], [-0.6, 0]])[:, 1]
+    assert chance == pytest.approx(1 / (1 + np.exp([-0.9, 1.8])), abs=0.03)
+
+
 def blas_threads():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
