@@ -7,6 +7,7 @@ html_show_copyright = False
 extensions = [
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",
+    "matplotlib.sphinxext.plot_directive",
     "numpydoc",
     "sphinx_gallery.gen_gallery",
 ]
@@ -15,6 +16,12 @@ templates_path = ["_templates"]
 default_role = "literal"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+
+plot_formats = ["png"]
+plot_include_source = True
+plot_html_show_source_link = plot_html_show_formats = False
+plot_rcparams = {"figure.figsize": (7, 4), "figure.constrained_layout.use": True}
+plot_apply_rcparams = True
 
 html_theme = "pydata_sphinx_theme"
 html_title = project
