@@ -187,3 +187,13 @@ def test_each_member_is_trained_with_the_weights(name, monkeypatch):
     )
     ensemble(gamma=0).fit(X, y, sample_weight=1 + 3 * y)
     assert np.exp(seen[name][:, 1]).mean() == pytest.approx(0.8, abs=0.07)
+
+
+def test_the_trees_are_kept_as_they_were_at_their_best():
+    rng, rows = np.random.default_rng(0), np.arange(300)
+    X, y = rng.normal(size=(300, 3)), rng.integers(2, size=300)  # More rounds do harm.
+    folds = Folds.of(y, np.ones(300), 2, rows % 2, rows)
+    models, log_p = boosting._grow(X, folds, seed=0)
+    for model, (_, held_out) in zip(models, folds.splits, strict=True):
+        expected = np.exp(log_p[held_out])
+        assert_allclose(model.predict_proba(X[held_out]), expected, atol=1e-5)

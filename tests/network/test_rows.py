@@ -82,3 +82,9 @@ def test_a_levels_shares_for_a_fold_come_from_the_other_folds():
         excess = weight[rows] @ (y[rows] - np.average(y, weights=weight))
         naive[fold, level] = excess / (weight[rows].sum() + 10)
     assert_allclose(tables, naive / naive[folds, codes].std(), atol=1e-4)
+
+
+def test_dropout_keeps_the_mean_of_the_inputs():
+    x = InputNoise(0, 0.3, np.random.default_rng(0))(np.ones((200, 101), np.float32))
+    assert np.mean(x[:, :-1] == 0) == pytest.approx(0.3, abs=0.02)
+    assert x[:, :-1].mean() == pytest.approx(1, abs=0.03)

@@ -76,3 +76,13 @@ def test_says_what_can_be_certified(frozen):
 def test_refuses_rows_that_are_not_independent_and_equal(table, name):
     with pytest.raises(ValueError, match=f"{name} cannot be used with max_risk"):
         ThresholdAbstainer(GaussianNB(), max_risk=0.1).fit(*table, **{name: np.ones(300)})
+
+
+def test_the_rows_that_propose_the_thresholds_are_not_tested():
+    rng = np.random.default_rng(0)
+    confidence = rng.uniform(0.8, 1, 2000)
+    correct = rng.random(2000) < confidence
+    pilot = np.random.RandomState(0).permutation(2000)[:80]
+    chosen = _learn_then_test(correct, confidence, 0.06, 0.1, 0.5)
+    correct[pilot] = False
+    assert _learn_then_test(correct, confidence, 0.06, 0.1, 0.5) == chosen < np.inf
