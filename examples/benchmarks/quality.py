@@ -148,13 +148,17 @@ def report(results: pd.DataFrame) -> None:
     print("CPU seconds a fit, geometric mean:", seconds.round(2).to_dict())
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def arguments(description: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("suite", choices=[*OWN_TABLES, "numeric", "time", "text"])
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--jobs", type=int, default=1, help="splits to run at once")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    args = parser.parse_args()
+    return parser.parse_args()
+
+
+if __name__ == "__main__":
+    args = arguments(__doc__)
     parts = Parallel(args.jobs)(
         delayed(one_split)(args.suite, *split)
         for split in splits(args.suite, args.folder, args.seeds)

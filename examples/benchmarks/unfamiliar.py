@@ -1,6 +1,6 @@
-"""How well a budget and NoveltyAbstainer keep their word on new rows.
+"""How well NoveltyAbstainer keeps its word on new rows.
 
-Run as: python examples/benchmarks/operating_points.py [CSV files with a label column]
+Run as: python examples/benchmarks/unfamiliar.py [CSV files with a label column]
 """
 
 import sys
@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from sklearn_humble import HumbleMLPClassifier, NoveltyAbstainer, ThresholdAbstainer
+from sklearn_humble import HumbleMLPClassifier, NoveltyAbstainer
 from sklearn_humble.datasets import load_noisy_digits
 
 SEEDS = 0, 1, 2
@@ -20,11 +20,7 @@ SEEDS = 0, 1, 2
 
 def one_split(X: Any, y: Any, seed: int) -> dict[str, float]:
     X, X_test, y, _ = train_test_split(X, y, test_size=0.4, stratify=y, random_state=seed)
-    network = HumbleMLPClassifier(random_state=seed)
-    budget = ThresholdAbstainer(network, coverage=0.8, n_jobs=-1, random_state=seed).fit(
-        X, y
-    )
-    result = {"coverage, 0.8 asked": 1 - budget.predict_abstention(X_test).mean()}
+    result = {}
     far = np.random.default_rng(seed).normal(
         np.nanmean(X, 0), 10 * np.nanstd(X, 0), X.shape
     )
