@@ -35,7 +35,6 @@ from ._inputs.containers import column_names, refuse_lazy, take_rows
 from ._inputs.labels import check_labels, choose_marker
 from ._inputs.types import Estimator, Features, Label, Labels, Seed, State, Weights
 from ._rules.cascade import Prices, asked, choose_thresholds, outcome_of
-from ._rules.confidence import just_above_flat
 from ._rules.decisions import Decisions, Opinion, answer_or_abstain
 from ._rules.evidence import Evidence
 from ._rules.target import RANGES, Target
@@ -302,9 +301,7 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
     def _set_rule(self, target: Target, stages: list[Evidence], costs: np.ndarray) -> None:
         if not stages[0].weight.any():
             raise ValueError("sample_weight is zero for every held-out row.")
-        n_classes = len(self.classes_)
-        guessing_pays = target.name == "gamma" and self.gamma <= 1 / n_classes
-        floor = 0 if guessing_pays else max(0, just_above_flat("max_proba", n_classes))
+        floor = max(0, target.floor("max_proba", len(self.classes_)))
         thresholds = choose_thresholds(target, stages, Prices(self.gamma, costs, floor))
         reached, answered, wrong = outcome_of(stages, thresholds)
         self._costs = costs

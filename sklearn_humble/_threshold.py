@@ -26,7 +26,7 @@ from ._inputs.containers import count_rows, table_shape, take_columns
 from ._inputs.groups import By, distinct_groups, group_codes, locate, read_groups
 from ._inputs.labels import choose_marker, class_mask
 from ._inputs.types import Estimator, Features, Label, Labels, Seed, State, Weights
-from ._rules.confidence import Confidence, check_confidence, confidences, just_above_flat
+from ._rules.confidence import Confidence, check_confidence, confidences
 from ._rules.decisions import Decisions, Opinion, Reason, answer_or_abstain
 from ._rules.evidence import FINAL_MODEL, Evidence
 from ._rules.grouped import Layout, choose_rule
@@ -396,10 +396,7 @@ class ThresholdAbstainer(BaseWrapper):
         """Store the rule. `_thresholds` is ``Rule.table``, with rows as in `_groups`."""
         self._confidence = self.confidence  # The thresholds hold on this scale only.
         self._never_answer = class_mask(self.never_answer, self.classes_, "never_answer")
-        # Even if every row seen is worth answering, flat probabilities are a blind guess.
-        n_classes = len(self.classes_)
-        guessing_pays = target.name == "gamma" and self.gamma <= 1 / n_classes
-        floor = -np.inf if guessing_pays else just_above_flat(self.confidence, n_classes)
+        floor = target.floor(self.confidence, len(self.classes_))
         rule = choose_rule(target, evidence, self._layout, floor)
         self._thresholds, self.threshold_, self.operating_point_ = rule
         self._chosen = deepcopy(self.threshold_)

@@ -175,17 +175,8 @@ def fold_evidence(
 
     def judged(rows: np.ndarray, held_out: bool) -> Evidence:
         own = (opinion_of if held_out else training_opinion)(model, task.rows(rows, train))
-        opinion = _in_all_classes(own, np.asarray(model.classes_), classes)
+        opinion = own.widened(positions(np.asarray(model.classes_), classes), len(classes))
         return judge(opinion, rows).scored_by(fold, held_out=held_out)
 
     new = judged(test, True)
     return Evidence.joined([new, judged(train, False)]) if training_rows_too else new
-
-
-def _in_all_classes(opinion: Opinion, known: np.ndarray, classes: np.ndarray) -> Opinion:
-    if np.array_equal(known, classes):
-        return opinion
-    proba = np.zeros((len(opinion.proba), len(classes)))
-    never, columns = np.zeros(len(classes), dtype=bool), positions(known, classes)
-    proba[:, columns], never[columns] = opinion.proba, opinion.never_answer
-    return opinion._replace(proba=proba, never_answer=never)

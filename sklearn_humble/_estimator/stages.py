@@ -76,10 +76,8 @@ def never_answered(model: Estimator, classes: np.ndarray) -> np.ndarray:
 
 def stage_opinion(model: Estimator, X: Features, classes: np.ndarray) -> Opinion:
     """Ask a stage once, and give its probabilities a column for each of the classes."""
-    opinion = opinion_of(model, X)
-    proba = np.zeros((len(opinion.proba), len(classes)))
-    proba[:, encode(np.asarray(model.classes_), classes)] = opinion.proba
-    return Opinion.of(proba)._replace(unfamiliar=opinion.unfamiliar, detail=opinion.detail)
+    columns = encode(np.asarray(model.classes_), classes)
+    return opinion_of(model, X).widened(columns, len(classes))
 
 
 def stage_evidence(

@@ -43,6 +43,12 @@ class Opinion(NamedTuple):
         """Add to the classes, a (K,) mask, that are never given as an answer."""
         return self._replace(never_answer=self.never_answer | classes)
 
+    def widened(self, columns: np.ndarray, n_classes: int) -> "Opinion":
+        """Put the classes in these columns, among others that have no chance."""
+        proba, never = np.zeros((len(self.proba), n_classes)), np.zeros(n_classes, bool)
+        proba[:, columns], never[columns] = self.proba, self.never_answer
+        return self._replace(proba=proba, never_answer=never)
+
     def revised(self, rows: np.ndarray, newer: "Opinion") -> "Opinion":
         """Take a later stage's opinion of the rows of these numbers."""
         fields = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from .._inputs.checks import check_number, warn
 from .._inputs.groups import group_labels
 from .._inputs.names import Names, respelt, shown
 from .budget import meet_budget
+from .confidence import Confidence, just_above_flat
 from .evidence import Choice
 from .guarantee import meet_guarantee
 from .objective import meet_mean_risk, meet_objective
@@ -63,6 +64,15 @@ class Target(NamedTuple):
         if self.name == "gamma":
             return Target("max_miss", limits, self.delta, limits)
         return self._replace(max_miss=limits)
+
+    def floor(self, confidence: str | Confidence, n_classes: int) -> float:
+        """Return the laxest threshold that may be chosen.
+
+        Even if every row seen is worth answering, flat probabilities are a blind guess.
+        """
+        if self.name == "gamma" and cast(float, self.level) <= 1 / n_classes:
+            return -np.inf  # A guess is worth more than an abstention.
+        return just_above_flat(confidence, n_classes)
 
     def misses_by_group(self, groups: list[Hashable] | None) -> list[Mapping]:
         """Return each group's limits by true class."""

@@ -100,7 +100,7 @@ class BestEpoch(Cosine):
 
 
 class ShortEpochs(BestEpoch):
-    """For a large table, which is learnt in a few passes, and so is judged within a pass."""
+    """For a large table, which is learnt in a few passes, so it is judged within each."""
 
     def __init__(self, settings: Settings, n_rows: int, noise: tuple[float, float]) -> None:
         super().__init__(settings, n_rows, noise)
