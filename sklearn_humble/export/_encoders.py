@@ -38,6 +38,13 @@ def place_among(column: Tensor, keys: list) -> Tensor:
     return place.replace(found, near.argmax().look_up(np.flatnonzero(~is_whole)))
 
 
+def other_cases(names: list) -> list[str]:
+    """Return the spellings that a graph also knows, as it cannot fold a text's case."""
+    cases = str.lower, str.upper, str.capitalize, str.title
+    spelt = {case(name) for name in names if isinstance(name, str) for case in cases}
+    return sorted(spelt - set(map(str, names)))
+
+
 def needs_text(keys: list) -> bool:
     """Tell whether doubles could not tell these categories apart."""
     return any(k == TEXT or abs(v) >= EXACT_INTEGERS for k, v in map(parse, keys))

@@ -58,11 +58,16 @@ def make_feed(graph: "ModelProto", X: Features) -> dict[str, np.ndarray]:
     >>> make_feed(to_onnx(CostAbstainer(GaussianNB()).fit(X, y), X), [[5, 3, 1, "0.2"]])
     {'X': array([[5. , 3. , 1. , 0.2]])}
     """
-    metadata = {prop.key: prop.value for prop in getattr(graph, "metadata_props", ())}
+    if not hasattr(graph, "metadata_props"):
+        raise TypeError(
+            "graph must be what to_onnx or onnx.load(path) returns, got a "
+            f"{type(graph).__name__}."
+        )
+    metadata = {prop.key: prop.value for prop in graph.metadata_props}
     if "inputs" not in metadata:
         raise ValueError(
-            f"graph must come from to_onnx of release 0.3 or later, got a "
-            f"{type(graph).__name__} that does not list its inputs. Export the model again."
+            "graph must come from to_onnx of release 0.3 or later, got one that does not "
+            "list its inputs. Export the model again."
         )
     entries: list[Entry] = json.loads(metadata["inputs"])
     pairs = zip(_columns_for(entries, X), entries, strict=True)

@@ -7,12 +7,13 @@ from scipy.special import entr
 
 from .._cost import CostAbstainer
 from .._estimator.reading import WIDEST_GAP
+from .._inputs.names import Names
 from .._rules.confidence import confidences
 from .._rules.cost import TIE
 from .._rules.decisions import Reason
 from .._table.categories import CATEGORY
 from .._threshold import ThresholdAbstainer
-from ._encoders import category_codes
+from ._encoders import category_codes, other_cases
 from ._graph import Tensor
 from ._rows import Rows
 
@@ -151,4 +152,6 @@ def _group_codes(model: ThresholdAbstainer, rows: Rows) -> Tensor:
         rows.slots[index].readers.append(
             {"kind": CATEGORY, "levels": dict.fromkeys(names, 0)}
         )
-    return category_codes(rows, index, model._groups, f"by={model.by!r}")
+    spelt = [*model._groups, *other_cases(model._groups)]
+    places = np.append(Names(model._groups).places(spelt), len(model._groups))
+    return category_codes(rows, index, spelt, f"by={model.by!r}").look_up(places)

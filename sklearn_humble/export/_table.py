@@ -11,7 +11,7 @@ from .._table.dates import PERIODS, SHIFTS, STEPS
 from .._table.features import NumericColumns
 from .._table.strangeness import STRANGENESS
 from .._table.table import Table, text_columns
-from ._encoders import needs_text, place_among
+from ._encoders import needs_text, other_cases, place_among
 from ._feed import as_text, columns_of
 from ._graph import Tensor, side_by_side
 from ._rows import Rows
@@ -66,12 +66,11 @@ def _codes(rows: Rows, index: int, description: Description, sample: np.ndarray)
     column = rows.column(index)
     if column.dtype is object:
         # Python also finds the level "7" in "7.0". The graph knows the spellings of X.
-        own = zip(
-            as_text(sample),
-            categories.read(Column(index, sample), description),
-            strict=True,
-        )
-        codes = {text: code for text, code in own if code == code} | levels
+        codes: dict = {}
+        for cells in sample, np.array(other_cases(list(levels)), object):
+            own = categories.read(Column(index, cells), description)
+            codes |= {t: c for t, c in zip(as_text(cells), own, strict=True) if c == c}
+        codes |= levels
     else:
         # A number that is spelt "07" is found through its other name, "7".
         numbers = {name: parse(name)[1] for name in levels}

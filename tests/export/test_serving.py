@@ -72,7 +72,7 @@ def run(graph, X):
 @pytest.fixture(scope="module")
 def guarded(small):
     inner = ThresholdAbstainer(
-        small(learning_rate_init=0.03), threshold=0.6, by="job", never_answer=["odd"]
+        small(learning_rate_init=0.03), threshold=0.45, by="job", never_answer=["odd"]
     )
     model = NoveltyAbstainer(inner, false_alarm_rate=0.05, random_state=0).fit(X, y)
     return model, to_onnx(model, X, reasons=True)
@@ -87,6 +87,25 @@ def test_the_guard_and_the_reasons(guarded):
     assert_array_equal(label, model.predict(NEW))
     assert_allclose(proba, model.predict_proba(NEW), atol=1e-5)
     assert [len(part) for part in run(graph, NEW[:0])] == [0] * 4
+
+
+@pytest.mark.parametrize("case", [str.upper, str.title])
+def test_a_server_may_spell_categories_and_groups_in_another_case(small, case):
+    model = ThresholdAbstainer(
+        small(learning_rate_init=0.03), threshold={"fixed": 0, "part": 1}, by="job"
+    )
+    rows = X.dropna(subset="job").drop(columns="note")
+    graph = to_onnx(model.fit(rows, y[rows.index]), rows)
+    feed = make_feed(graph, rows)
+    feed["job"] = np.vectorize(case, [object])(feed["job"])
+    label, _, proba = InferenceSession(graph.SerializeToString()).run(None, feed)
+    assert_array_equal(label, model.predict(rows))
+    assert_allclose(proba, model.predict_proba(rows), atol=1e-5)
+
+
+def test_a_feed_needs_the_graph_itself():
+    with pytest.raises(TypeError, match=r"onnx\.load.*got a str"):
+        make_feed("model.onnx", X)
 
 
 @pytest.mark.parametrize("hold", [np.array, sparse.csr_array])
