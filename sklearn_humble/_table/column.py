@@ -151,6 +151,12 @@ def _open_array(X: Features) -> Matrix | list[Column]:
         raise ValueError(
             f"X must have one text for each row, got the text {X[:40]!r}. Put it in a list."
         )
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    if isinstance(first, dict) and not sparse.issparse(first):  # A DOK matrix is one too.
+        raise ValueError(
+            f"X must be a frame or an array, got a {type(X).__name__} of named values. "
+            "Make a frame of the rows, as with pd.DataFrame([row])."
+        )
     if isinstance(X, list | tuple):
         X = as_array(X)
     if len(getattr(X, "shape", ())) == 1 and not sparse.issparse(X):

@@ -16,7 +16,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from .._inputs.cells import MISSING, NUMBER, TEXT
-from .._inputs.containers import as_ticks
+from .._inputs.containers import as_ticks, table_shape
 from .._inputs.types import Estimator, Features, Matrix
 from . import categories, dates, numbers, strangeness, text
 from .batch import check_batch, usual_unread
@@ -143,6 +143,11 @@ def _open_known(estimator: Estimator, X: Features, table: Table) -> Matrix | lis
     centers = table["tick_centers"]
     names, data = open_table(X if centers is None else as_ticks(X, centers))
     if names != table["names"] or width_of(data) != estimator.n_features_in_:
+        if isinstance(data, list) and table_shape(X) == (estimator.n_features_in_,):
+            raise ValueError(
+                f"X must be a table of rows, got {table_shape(X)[0]} values in one "
+                "dimension. Reshape your data: one row of a frame is X.iloc[[0]]."
+            )
         _check_names(estimator, X, data, reset=False)
         # Older scikit-learn sees no names in a recent polars frame.
         if names and table["names"]:

@@ -502,7 +502,10 @@ def _after_labels(state: State, tickets: list[Ticket], codes: np.ndarray) -> Sta
 def _warn_of_strays(names: list[Id], outcomes: np.ndarray) -> None:
     problems = {
         "repeated": "already have a label, which stands",
-        "unknown": "were never routed, or too long ago, so their labels are left out",
+        "unknown": (
+            "were never routed, or too long ago, so their labels are left out. An id must "
+            "keep its type: '7' is not 7"
+        ),
     }
     for outcome, problem in problems.items():
         if strays := list(compress(names, outcomes == outcome)):

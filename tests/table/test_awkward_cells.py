@@ -108,6 +108,15 @@ def test_sparse_columns_with_the_default_fill():
     assert_array_equal(read(frame([1, np.nan, 0], pd.SparseDtype(float))), [1, np.nan, 0])
 
 
+@pytest.mark.parametrize("guard", [lambda model: model, NoveltyAbstainer])
+def test_one_row_that_is_no_table_is_told_how_to_be_one(small, guard):
+    X = pd.DataFrame({"x": np.arange(60.0), "job": ["a", "b"] * 30})
+    model, row = guard(small(max_iter=1, gamma=0)).fit(X, X["job"]), X.iloc[0]
+    for given_row, advice in (row, "iloc"), (dict(row), "Frame"), ([dict(row)], "Frame"):
+        with pytest.raises(ValueError, match=advice):
+            model.predict(given_row)
+
+
 def test_a_lazy_frame_and_no_rows(make_any):
     with pytest.raises(ValueError, match="Collect it first"):
         make_any().fit(pl.LazyFrame({"x": [1, 2]}), [0, 1])
