@@ -68,6 +68,8 @@ DUMPERS = {"pickle": pickle.dump, "joblib": joblib.dump, "skops": skops.io.dump}
 def test_round_trip(make_any, table, kind):
     X, y = table[0], np.array(["a", "b", "c"], dtype=object)[table[1]]
     model, file = make_any().fit(X, y), io.BytesIO()
+    if kind == "skops" and isinstance(model, sklearn_humble.HumbleEnsembleClassifier):
+        pytest.importorskip("numpy", "1.25")  # skops needs it for the trees' generator.
     DUMPERS[kind](model, file)
     loaded = LOADERS[kind](io.BytesIO(file.getvalue()))
     assert_array_equal(loaded.predict(X), model.predict(X))
