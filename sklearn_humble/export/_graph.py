@@ -149,12 +149,9 @@ class Tensor:
         return values, counts
 
     def smallest(self, k: int) -> "Tensor":
-        """Return the (rows, k) least values of each row."""
-        # One more row, since older runtimes crash the process on no rows.
-        rows = self.op("Pad", np.array([0, 0, 1, 0], np.int64))
-        inputs = [rows, self.graph.constant(np.array([k], np.int64))]
-        least = self.graph.outputs("TopK", inputs, [self.dtype, np.int64], largest=0)[0]
-        return least.cut(0, -1)
+        """Return the (rows, k) least values of each row. Older runtimes crash on none."""
+        inputs = [self, self.graph.constant(np.array([k], np.int64))]
+        return self.graph.outputs("TopK", inputs, [self.dtype, np.int64], largest=0)[0]
 
     def characters(self, pad: str) -> "Tensor":
         """Split (rows,) strings into (rows, any), with an operator of onnxruntime's own."""

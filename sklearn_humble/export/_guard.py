@@ -27,11 +27,9 @@ def unfamiliar(model: NoveltyAbstainer, rows: Rows) -> Tensor:
             f"NoveltyAbstainer cannot be exported: its training rows have {n_cells:,} "
             f"cells, and a graph takes at most {_MOST_CELLS:,}. Export the model inside."
         )
-    X, space, k = (
-        table_matrix(model, rows),
-        neighbors.space,
-        neighbors.reference["n_neighbors"],
-    )
+    # `smallest` needs a row, and a spare one costs less here than among the distances.
+    X = table_matrix(model, rows).op("Pad", np.array([0, 0, 1, 0], np.int64))
+    space, k = neighbors.space, neighbors.reference["n_neighbors"]
     values, surplus = _place(X, space)
     known = neighbors.values.toarray() if neighbors.is_sparse else neighbors.values
     squares = values @ (-2 * known.T) + 2 * neighbors.half_norms
@@ -40,7 +38,7 @@ def unfamiliar(model: NoveltyAbstainer, rows: Rows) -> Tensor:
         squares += (~own.replace(own.isnan(), -1).equals(codes.astype(float))).astype(float)
     nearest = squares.smallest(k) + (values * values).sum() + surplus
     distance = nearest.replace(nearest < 0, 0).op("Sqrt").sum() / k
-    return (distance * 1e5).op("Round") / 1e5 > -model.threshold_
+    return (distance.cut(0, -1) * 1e5).op("Round") / 1e5 > -model.threshold_
 
 
 def _place(X: Tensor, space: Space) -> tuple[Tensor, Tensor]:
