@@ -45,6 +45,8 @@ class Opinion(NamedTuple):
 
     def widened(self, columns: np.ndarray, n_classes: int) -> "Opinion":
         """Put the classes in these columns, among others that have no chance."""
+        if np.array_equal(columns, np.arange(n_classes)):
+            return self
         proba, never = np.zeros((len(self.proba), n_classes)), np.zeros(n_classes, bool)
         proba[:, columns], never[columns] = self.proba, self.never_answer
         return self._replace(proba=proba, never_answer=never)
