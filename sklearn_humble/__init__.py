@@ -14,13 +14,13 @@ from . import (
 from ._cascade import CascadeAbstainer
 from ._cost import CostAbstainer
 from ._ensemble import HumbleEnsembleClassifier
-from ._estimator.decide import decide
 from ._mlp import HumbleMLPClassifier
 from ._novelty import NoveltyAbstainer
 from ._reviewer import ReviewerAbstainer
 from ._rules.thresholds import choose_threshold
 from ._scorer import abstention_objective
 from ._threshold import ThresholdAbstainer
+from ._wrapping.decide import decide
 
 __version__ = "0.4.0"
 

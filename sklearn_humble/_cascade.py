@@ -13,23 +13,7 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
 from ._estimator.base import DEFAULT_GAMMA, BaseAbstainer, objective_of
-from ._estimator.cross_fit import (
-    ConfidenceScorer,
-    FitJob,
-    Splitter,
-    calibration_split,
-    check_rows_are_new,
-    is_pairwise,
-    known_rows,
-    make_splits,
-    score_folds,
-    score_held_out,
-    true_codes,
-)
-from ._estimator.fit_params import fit_router, gives_probabilities, inner_params
-from ._estimator.nesting import gamma_of, never_answered
 from ._estimator.own_rows import sketch_rows
-from ._estimator.reading import check_column_order, opinion_over, trained_order
 from ._folds import Split
 from ._inputs.checks import are_pairs, as_floats, check_number, check_option, warn
 from ._inputs.containers import column_names, count_rows, refuse_lazy, take_rows
@@ -48,6 +32,22 @@ from ._rules.decisions import (
 from ._rules.limits import RANGES, Target
 from ._rules.scored import ScoredRows
 from ._rules.thresholds import Layout, fitted_limits, warn_of_missed_classes
+from ._wrapping.cross_fit import (
+    ConfidenceScorer,
+    FitJob,
+    Splitter,
+    calibration_split,
+    check_rows_are_new,
+    is_pairwise,
+    known_rows,
+    make_splits,
+    score_folds,
+    score_held_out,
+    true_codes,
+)
+from ._wrapping.fit_params import fit_router, gives_probabilities, inner_params
+from ._wrapping.nesting import gamma_of, never_answered
+from ._wrapping.reading import check_column_order, opinion_over, trained_order
 
 _ON_ERROR = "raise", "abstain"
 

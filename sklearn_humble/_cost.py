@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from ._estimator.wrapper import BaseWrapper
 from ._inputs.checks import as_floats
 from ._inputs.containers import cells_in, columns_in, count_rows
 from ._inputs.groups import read_column
@@ -17,6 +16,7 @@ from ._inputs.types import Estimator, Features, Label, Labels, Numbers, Weights
 from ._inputs.weights import check_weights
 from ._rules.cost import CostTerms, RowCosts, cheapest_action, cost_terms, named_columns
 from ._rules.decisions import Decisions, Opinion, Reason, Request
+from ._wrapping.wrapper import BaseWrapper
 
 
 class CostAbstainer(BaseWrapper):

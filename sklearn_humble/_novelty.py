@@ -11,9 +11,6 @@ from ._encode.column import open_table
 from ._encode.table import Table, fit_table
 from ._encode.time_order import find_times
 from ._estimator.base import DEFAULT_GAMMA
-from ._estimator.nesting import column_settings, time_source
-from ._estimator.reading import decisions_of
-from ._estimator.wrapper import BaseWrapper
 from ._folds import assign_folds
 from ._guard.neighbors import MAX_ROWS, TIME_BLOCKS, Neighbors, fit_neighbors
 from ._guard.reading import for_the_guard
@@ -23,6 +20,9 @@ from ._inputs.containers import take_rows
 from ._inputs.groups import group_numbers
 from ._inputs.types import Estimator, Features, Label, Labels, Seed, Weights
 from ._rules.decisions import Decisions, Request
+from ._wrapping.nesting import column_settings, time_source
+from ._wrapping.reading import decisions_of
+from ._wrapping.wrapper import BaseWrapper
 
 
 class NoveltyAbstainer(BaseWrapper):

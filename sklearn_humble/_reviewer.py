@@ -10,11 +10,6 @@ from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_consistent_length, indexable
 
-from ._estimator.cross_fit import FitJob, Splitter, make_splits, score_folds
-from ._estimator.fit_params import gives_probabilities, group_params, weight_params
-from ._estimator.nesting import column_settings, innermost
-from ._estimator.reading import admit, check_column_order, opinion_of, trained_order
-from ._estimator.wrapper import BaseWrapper
 from ._inputs.checks import as_floats, check_number, warn
 from ._inputs.containers import take_rows
 from ._inputs.groups import group_labels
@@ -27,6 +22,11 @@ from ._rules.budget import meet_budget
 from ._rules.decisions import FULL, Decisions, Opinion, Reason, Request, answer_or_abstain
 from ._rules.limits import Limit, Limits
 from ._rules.scored import ScoredRows
+from ._wrapping.cross_fit import FitJob, Splitter, make_splits, score_folds
+from ._wrapping.fit_params import gives_probabilities, group_params, weight_params
+from ._wrapping.nesting import column_settings, innermost
+from ._wrapping.reading import admit, check_column_order, opinion_of, trained_order
+from ._wrapping.wrapper import BaseWrapper
 
 _FEWEST_REVIEWS = 30
 

@@ -8,8 +8,8 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._estimator.base import objective_of
-from ._estimator.reading import predicted_codes
 from ._inputs.checks import check_number
+from ._wrapping.reading import predicted_codes
 
 
 @dataclass(frozen=True, repr=False)

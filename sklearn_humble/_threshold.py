@@ -9,23 +9,6 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ._estimator.base import DEFAULT_GAMMA
-from ._estimator.cross_fit import (
-    ConfidenceScorer,
-    FitJob,
-    FoldAverage,
-    Splitter,
-    calibration_split,
-    check_rows_are_new,
-    cross_fit,
-    is_pairwise,
-    known_rows,
-    make_splits,
-    score_folds,
-    score_held_out,
-    true_codes,
-)
-from ._estimator.reading import admit, opinion_of
-from ._estimator.wrapper import BaseWrapper
 from ._inputs.checks import check_option
 from ._inputs.containers import count_rows, table_shape, take_columns
 from ._inputs.groups import By, distinct_groups, group_codes, locate_by, read_groups
@@ -45,6 +28,23 @@ from ._rules.decisions import (
 from ._rules.limits import RANGES, Level, Limits, Target
 from ._rules.scored import ScoredRows
 from ._rules.thresholds import Layout, choose_rule, warn_of_percentages
+from ._wrapping.cross_fit import (
+    ConfidenceScorer,
+    FitJob,
+    FoldAverage,
+    Splitter,
+    calibration_split,
+    check_rows_are_new,
+    cross_fit,
+    is_pairwise,
+    known_rows,
+    make_splits,
+    score_folds,
+    score_held_out,
+    true_codes,
+)
+from ._wrapping.reading import admit, opinion_of
+from ._wrapping.wrapper import BaseWrapper
 
 
 class ThresholdAbstainer(BaseWrapper):

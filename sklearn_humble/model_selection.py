@@ -10,15 +10,15 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from ._estimator.cross_fit import FitJob, Splitter
-from ._estimator.nesting import group_codes_of, limits_of
-from ._estimator.periods import Period, Timeline, check_rows, measure_period, period_columns
-from ._estimator.reading import decisions_of, predicted_codes
 from ._folds import Split
 from ._inputs.checks import blaming, check_jobs, check_number
 from ._inputs.containers import take_rows
 from ._inputs.labels import encode
 from ._inputs.types import Estimator, Features, Labels
+from ._wrapping.cross_fit import FitJob, Splitter
+from ._wrapping.nesting import group_codes_of, limits_of
+from ._wrapping.periods import Period, Timeline, check_rows, measure_period, period_columns
+from ._wrapping.reading import decisions_of, predicted_codes
 
 __all__ = ["backtest"]
 

@@ -20,8 +20,8 @@ from sklearn_humble import (
     ReviewerAbstainer,
     ThresholdAbstainer,
     _ensemble,
-    _members,
 )
+from sklearn_humble._ensemble import members
 from sklearn_humble._network.recipe import Settings
 from sklearn_humble.datasets import load_noisy_digits
 
@@ -102,7 +102,7 @@ def make_any(request, small, monkeypatch):
     tiny = partial(small, n_networks=2, max_iter=8, learning_rate_init=0.03)
     quick = {"hidden": (16,), "n_networks": 2, "n_epochs": 8, "learning_rate": 0.03}
     monkeypatch.setattr(_ensemble, "Settings", partial(Settings, **quick))
-    monkeypatch.setattr(_members, "_ROUNDS", (3,))
+    monkeypatch.setattr(members, "_ROUNDS", (3,))
     return {
         "ensemble": partial(HumbleEnsembleClassifier, random_state=0),
         "reviewer": lambda **p: ReviewerAbstainer(tiny(), reviewer_model=reviewers(), **p),
@@ -118,7 +118,7 @@ def make_any(request, small, monkeypatch):
 def make_table_model(request, small, monkeypatch):
     """Make the network and the ensemble in turn, both small."""
     monkeypatch.setattr(_ensemble, "Settings", partial(Settings, hidden=(16,), n_epochs=25))
-    monkeypatch.setattr(_members, "_ROUNDS", (10,))
+    monkeypatch.setattr(members, "_ROUNDS", (10,))
     return (
         small
         if request.param == "mlp"

@@ -54,7 +54,7 @@ def test_values_are_near_the_exact_ones():
 @pytest.mark.parametrize("container", [np.array, np.ndarray.tolist, sparse.csr_array])
 def test_neither_the_batch_nor_the_container_matters(container, monkeypatch):
     batch = explain(MODEL, X[:5], X[-7:]).contributions
-    monkeypatch.setattr("sklearn_humble._shapley._CELLS", 4000)
+    monkeypatch.setattr("sklearn_humble.inspection._shapley._CELLS", 4000)
     alone = explain(MODEL, container(X[3:4]), container(X[-7:])).contributions
     assert_allclose(alone[0], batch[3], atol=1e-12)
 

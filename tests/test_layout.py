@@ -19,11 +19,11 @@ LAYERS = [
     "_rules",
     "_encode",
     "_guard",
-    "_trees",
     "_network",
     "_formats",
     "_estimator",
-    "_members",
+    "_wrapping",
+    "_ensemble",
 ]
 ESTIMATORS = [
     "_mlp",

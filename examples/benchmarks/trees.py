@@ -13,7 +13,7 @@ import numpy as np
 from tables import business_tables
 
 from sklearn_humble import HumbleEnsembleClassifier
-from sklearn_humble._trees import BoostedTrees
+from sklearn_humble._ensemble.trees import BoostedTrees
 
 
 def seconds(model: Any, X: Any) -> float:

@@ -1,1 +1,1 @@
-"""What the estimators share: decisions, wrapping, saving and progress."""
+"""What every estimator shares: decisions, saving and progress."""

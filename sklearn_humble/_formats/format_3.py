@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch
 
+from .._ensemble.trees import BoostedTrees
 from .._guard.neighbors import Neighbors
 from .._guard.space import INDICATOR, Space
 from .._inputs.plain import from_plain
@@ -16,7 +17,6 @@ from .._network.predictor import Predictor
 from .._network.stack import InputScales
 from .._network.train import HeldOutRows, SeenRows, TrainingState
 from .._rules.limits import Limit, Limits, Target, read_limits
-from .._trees import BoostedTrees
 from . import format_3_encoder, format_3_queue
 
 # The attributes that held users' labels. Formats 2 and 3 encoded them in their own way.

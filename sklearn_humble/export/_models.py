@@ -12,11 +12,8 @@ from .. import __version__
 from .._cascade import CascadeAbstainer
 from .._cost import CostAbstainer
 from .._ensemble import HumbleEnsembleClassifier
+from .._ensemble.trees import BoostedTrees
 from .._estimator.base import BaseAbstainer
-from .._estimator.cross_fit import FoldAverage
-from .._estimator.nesting import is_search, outermost
-from .._estimator.precomputed import Precomputed
-from .._estimator.reading import probabilities
 from .._inputs.containers import count_rows, take_columns, take_rows
 from .._inputs.labels import label_table
 from .._inputs.types import Estimator, Features
@@ -24,7 +21,10 @@ from .._mlp import HumbleMLPClassifier
 from .._novelty import NoveltyAbstainer
 from .._rules.decisions import Reason, reason_names
 from .._threshold import ThresholdAbstainer
-from .._trees import BoostedTrees
+from .._wrapping.cross_fit import FoldAverage
+from .._wrapping.nesting import is_search, outermost
+from .._wrapping.precomputed import Precomputed
+from .._wrapping.reading import probabilities
 from ._graph import Graph, Tensor, total
 from ._own_models import ensemble_probabilities, network_probabilities, unfamiliar
 from ._rows import GraphInputs, Rows

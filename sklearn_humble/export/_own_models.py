@@ -8,15 +8,15 @@ import numpy as np
 from .._calibration import parts_of, uncalibrated
 from .._encode.scaling import LARGEST
 from .._ensemble import HumbleEnsembleClassifier
+from .._ensemble.members import LEAST_PROBABILITY
+from .._ensemble.trees import BoostedTrees
 from .._guard.neighbors import DECIMALS, fingerprint_weights
 from .._guard.space import INDICATOR, NOISE, Space
 from .._inputs.containers import dense
 from .._inputs.types import Estimator
-from .._members import LEAST_PROBABILITY
 from .._mlp import HumbleMLPClassifier
 from .._network.layers import layer_views
 from .._novelty import NoveltyAbstainer
-from .._trees import BoostedTrees
 from ._encoder import encoder_matrix, network_inputs, table_matrix, tree_inputs
 from ._graph import Tensor, side_by_side, total
 from ._rows import Rows

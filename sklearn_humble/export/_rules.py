@@ -7,12 +7,12 @@ from scipy.special import entr
 
 from .._cost import CostAbstainer
 from .._encode.categories import CategoryReader
-from .._estimator.reading import WIDEST_GAP
 from .._inputs.labels import positions
 from .._inputs.names import Names
 from .._rules.cost import TIE
 from .._rules.decisions import Reason, confidences
 from .._threshold import ThresholdAbstainer
+from .._wrapping.reading import WIDEST_GAP
 from ._graph import Tensor, total
 from ._rows import Rows, category_codes
 from ._text import with_other_spellings

@@ -16,8 +16,8 @@ from sklearn.ensemble import (
 )
 from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, ExtraTreeClassifier
 
+from .._ensemble.trees import BoostedTrees
 from .._inputs.types import Estimator
-from .._trees import BoostedTrees
 from ._graph import ML, Tensor, side_by_side
 
 FORESTS = (

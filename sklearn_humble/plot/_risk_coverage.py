@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from .._estimator.base import BaseAbstainer
-from .._estimator.nesting import limits_of, outermost
-from .._estimator.reading import predicted_codes
 from .._inputs.labels import check_labels, encode
 from .._inputs.types import Estimator, Features, Labels, Numbers, Weights
 from .._inputs.weights import check_weights
 from .._rules.decisions import Confidence
+from .._wrapping.nesting import limits_of, outermost
+from .._wrapping.reading import predicted_codes
 from ..metrics import aurc, risk_coverage_curve
 from ..metrics._intervals import share_interval
 from ._shared import (

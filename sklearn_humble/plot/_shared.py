@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from .._estimator.nesting import outermost
-from .._estimator.reading import probabilities
 from .._inputs.checks import import_extra
 from .._inputs.labels import check_labels, encode
 from .._inputs.types import Estimator, Features, Labels, Numbers
 from .._rules.decisions import Confidence, confidences
+from .._wrapping.nesting import outermost
+from .._wrapping.reading import probabilities
 
 # matplotlib's own types cannot be named without importing it.
 Axes: TypeAlias = Any

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._estimator.nesting import innermost
 from .._inputs.checks import check_option
 from .._inputs.types import Estimator
+from .._wrapping.nesting import innermost
 from ._shared import Artist, Axes, draw, panels
 
 _STYLES = ("-", "--", "-.", (0, (6, 1, 1, 1, 1, 1)))

@@ -10,7 +10,14 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from .._estimator.base import DEFAULT_GAMMA
-from .._estimator.nesting import (
+from .._inputs.checks import blaming
+from .._inputs.groups import By, distinct_groups, group_codes, read_by
+from .._inputs.labels import encode, positions
+from .._inputs.names import Names
+from .._inputs.types import Estimator, Features, Labels, Weights
+from .._inputs.weights import check_weights
+from .._rules.decisions import Reason
+from .._wrapping.nesting import (
     actual_costs,
     are_training_rows,
     gamma_of,
@@ -19,15 +26,8 @@ from .._estimator.nesting import (
     outermost,
     thresholds_of,
 )
-from .._estimator.periods import Timeline, check_rows, measure_limits
-from .._estimator.reading import decisions_of, predicted_codes
-from .._inputs.checks import blaming
-from .._inputs.groups import By, distinct_groups, group_codes, read_by
-from .._inputs.labels import encode, positions
-from .._inputs.names import Names
-from .._inputs.types import Estimator, Features, Labels, Weights
-from .._inputs.weights import check_weights
-from .._rules.decisions import Reason
+from .._wrapping.periods import Timeline, check_rows, measure_limits
+from .._wrapping.reading import decisions_of, predicted_codes
 from ..metrics import risk_coverage_curve
 from ..metrics._intervals import LEVEL, Mean, Share, figures, paired_difference, shares_by
 from . import _html as html

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .._estimator.nesting import outermost
 from .._inputs.groups import By
 from .._inputs.types import Estimator, Features, Labels, Weights
+from .._wrapping.nesting import outermost
 from ..review import ReviewQueue
 from ._html import counted, document, scoped, soft, text
 from ._model import Cases, model_sections

@@ -7,15 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._estimator.nesting import (
-    costs_of,
-    groups_of,
-    limits_of,
-    never_answered,
-    outermost,
-    targets_of,
-)
-from .._estimator.reading import decisions_of, opinion_of
 from .._inputs.checks import check_number
 from .._inputs.containers import count_rows
 from .._inputs.groups import By, locate_by, read_groups
@@ -24,6 +15,15 @@ from .._inputs.weights import row_weights
 from .._rules.cost import RowCosts, cheapest_action
 from .._rules.decisions import FULL, Decisions, Opinion, Reason, Request
 from .._rules.limits import Level, Limit, check_level, is_by_group, read_limits
+from .._wrapping.nesting import (
+    costs_of,
+    groups_of,
+    limits_of,
+    never_answered,
+    outermost,
+    targets_of,
+)
+from .._wrapping.reading import decisions_of, opinion_of
 
 GroupReader = Callable[[Features], list[Hashable] | None]
 

@@ -16,7 +16,6 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import Bunch, gen_batches
 
-from .._estimator.reading import opinion_of
 from .._estimator.saving import Versioned
 from .._inputs.checks import as_floats, blaming, check_number, draw_seed, warn
 from .._inputs.containers import as_frame, count_rows, take_rows
@@ -26,6 +25,7 @@ from .._inputs.plain import saved
 from .._inputs.types import Estimator, Features, Labels, Numbers, Seed
 from .._mlp import HumbleMLPClassifier
 from .._rules.decisions import Request
+from .._wrapping.reading import opinion_of
 from ._certificate import UNKNOWN, LabelCertificate, error_chances
 from ._ids import refuse_other_order
 

@@ -12,16 +12,16 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from .._estimator.base import BaseAbstainer
-from .._estimator.cross_fit import FitJob
-from .._estimator.nesting import walk
-from .._estimator.periods import Timeline, check_rows
-from .._estimator.reading import opinion_of
 from .._inputs.checks import warn
 from .._inputs.containers import aligned, count_rows, refuse_lazy, stacked, take_rows
 from .._inputs.labels import check_same_type, encode, spelt_as
 from .._inputs.types import Estimator, Features, Labels
 from .._rules.decisions import Request
 from .._rules.limits import Limit
+from .._wrapping.cross_fit import FitJob
+from .._wrapping.nesting import walk
+from .._wrapping.periods import Timeline, check_rows
+from .._wrapping.reading import opinion_of
 from . import _records
 from ._accounts import unpacked
 from ._batch import read_batch

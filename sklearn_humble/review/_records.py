@@ -10,10 +10,10 @@ from itertools import repeat
 
 import numpy as np
 
-from .._estimator.decide import decision_columns
 from .._inputs.checks import warn
 from .._inputs.labels import encode
 from .._inputs.names import Names, extended, shown
+from .._wrapping.decide import decision_columns
 from ._accounts import tally
 from ._batch import Batch
 from ._columns import (

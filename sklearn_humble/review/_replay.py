@@ -4,18 +4,18 @@ from collections import deque
 
 import numpy as np
 
-from .._estimator.periods import (
+from .._inputs.checks import check_number
+from .._inputs.containers import take_rows
+from .._inputs.labels import encode, positions
+from .._inputs.types import Features, Labels
+from .._rules.limits import Limits
+from .._wrapping.periods import (
     Period,
     Timeline,
     check_rows,
     measure_period,
     period_columns,
 )
-from .._inputs.checks import check_number
-from .._inputs.containers import take_rows
-from .._inputs.labels import encode, positions
-from .._inputs.types import Features, Labels
-from .._rules.limits import Limits
 from ._batch import Settings
 from ._columns import N_CANDIDATES, Columns
 from ._learning import check_trainable

@@ -20,7 +20,7 @@ from sklearn_humble import HumbleMLPClassifier, NoveltyAbstainer, decide
 from sklearn_humble._encode import terms, text, text_model
 from sklearn_humble._encode.column import Column
 from sklearn_humble._encode.text_model import tells_of_label
-from sklearn_humble._estimator.cross_fit import FitJob, make_splits
+from sklearn_humble._wrapping.cross_fit import FitJob, make_splits
 from sklearn_humble.export import to_onnx
 
 FILLER = "please my the has not could you help with today again why is it for a I".split()  # noqa: SIM905

@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from sklearn_humble import NoveltyAbstainer, ThresholdAbstainer
 from sklearn_humble._encode import time_order
 from sklearn_humble._encode.time_order import find_times
-from sklearn_humble._estimator.cross_fit import FitJob, calibration_split, make_splits
 from sklearn_humble._folds import assign_folds, time_blocks
+from sklearn_humble._wrapping.cross_fit import FitJob, calibration_split, make_splits
 
 
 def monthly(seed, n_rows=1500):

@@ -21,11 +21,11 @@ from sklearn_humble import (
     NoveltyAbstainer,
     ThresholdAbstainer,
     _ensemble,
-    _members,
     decide,
+    members,
 )
-from sklearn_humble._members import Folds, fit_weights
-from sklearn_humble._trees import BoostedTrees
+from sklearn_humble._ensemble.members import Folds, fit_weights
+from sklearn_humble._ensemble.trees import BoostedTrees
 
 
 def ensemble(**params):
@@ -175,7 +175,7 @@ def test_the_trees_get_no_rows_own_label_from_a_category():
         pd.DataFrame({"shop": [f"s{k // 3}" for k in range(600)]}),
         rng.integers(2, size=600),
     )
-    with patch.object(_members, "_grow_trees", wraps=_members._grow_trees) as grow:
+    with patch.object(members, "_grow_trees", wraps=members._grow_trees) as grow:
         ensemble(gamma=0).fit(X, y)
     assert (
         abs(np.corrcoef(grow.call_args.args[0][:, -1], y)[0, 1]) < 0.4
@@ -194,7 +194,7 @@ def test_the_trees_are_kept_as_they_were_at_their_best():
     rng, rows = np.random.default_rng(0), np.arange(300)
     X, y = rng.normal(size=(300, 3)), rng.integers(2, size=300)  # More rounds do harm.
     folds = Folds.of(y, np.ones(300), 2, rows % 2, rows)
-    trees, log_p = _members._grow_trees(X, None, folds, seed=0)
+    trees, log_p = members._grow_trees(X, None, folds, seed=0)
     for proba, (_, held_out) in zip(trees.predict_proba(X), folds.splits, strict=True):
         assert_allclose(proba[held_out], np.exp(log_p[held_out]), atol=1e-5)
 

@@ -15,8 +15,8 @@ from sklearn_humble import (
     NoveltyAbstainer,
     ReviewerAbstainer,
     ThresholdAbstainer,
-    _members,
 )
+from sklearn_humble._ensemble import members
 from sklearn_humble._network import recipe
 
 # The checks use tiny random tables, on which the estimators rightly warn.
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def _short_training(monkeypatch):
     """The checks fit hundreds of times, and need no model at its best."""
     monkeypatch.setattr(recipe, "_planned_epochs", lambda n_rows: 4)
-    monkeypatch.setattr(_members, "_ROUNDS", (2, 4))
+    monkeypatch.setattr(members, "_ROUNDS", (2, 4))
 
 
 STAGES = [("first", LogisticRegression(C=0.01)), ("second", LogisticRegression())]

@@ -27,10 +27,10 @@ from sklearn_humble import (
     ThresholdAbstainer,
 )
 from sklearn_humble._estimator import nesting
-from sklearn_humble._estimator.cross_fit import FitJob
 from sklearn_humble._estimator.own_rows import sketch_rows
 from sklearn_humble._inputs.groups import read_by
 from sklearn_humble._rules.limits import Limit, read_limits
+from sklearn_humble._wrapping.cross_fit import FitJob
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"x": rng.normal(size=1200), "site": rng.integers(2, size=1200) + 5})

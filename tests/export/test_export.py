@@ -134,7 +134,7 @@ def test_the_ensemble_with_every_member(frames, n_classes, monkeypatch):
         return list(log_ps), np.r_[1, -2, np.arange(n_classes) / 9, [0.3] * len(log_ps)]
 
     monkeypatch.setattr("sklearn_humble._ensemble.fit_weights", keep_all)
-    monkeypatch.setattr("sklearn_humble._members._ROUNDS", [8])
+    monkeypatch.setattr("sklearn_humble._ensemble.members._ROUNDS", [8])
     X, y, new = frames
     columns = make_column_transformer((SimpleImputer(), ["meter"]))
     extra = make_pipeline(columns, GaussianNB())

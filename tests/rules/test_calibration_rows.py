@@ -23,10 +23,10 @@ from sklearn_humble import (
     choose_threshold,
     decide,
 )
-from sklearn_humble._estimator.cross_fit import FitJob, make_splits
-from sklearn_humble._estimator.nesting import limits_of
 from sklearn_humble._rules.guarantee import meet_guarantee, meet_miss
 from sklearn_humble._rules.scored import ScoredRows
+from sklearn_humble._wrapping.cross_fit import FitJob, make_splits
+from sklearn_humble._wrapping.nesting import limits_of
 
 
 def draw(n_rows, rng):

@@ -18,7 +18,8 @@ import sklearn
 import skops.io
 
 import sklearn_humble as humble
-from sklearn_humble import _ensemble, _members
+from sklearn_humble import _ensemble
+from sklearn_humble._ensemble import members
 
 HERE = Path(__file__).parent
 
@@ -55,9 +56,9 @@ def loans(n_rows, seed):
 
 
 @patch.object(_ensemble, "Settings", partial(_ensemble.Settings, hidden=(4,)))
-@patch.object(_members, "_ROUNDS", (10,))
+@patch.object(members, "_ROUNDS", (10,))
 def small_ensemble(X, y, with_trees):
-    with patch.object(_members, "_trees_are_affordable", return_value=with_trees):
+    with patch.object(members, "_trees_are_affordable", return_value=with_trees):
         model = humble.HumbleEnsembleClassifier(random_state=0).fit(X, y)
     assert (model.weights_["boosting"] > 0) == with_trees
     return model

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from .._estimator.base import BaseAbstainer
 from .._inputs.checks import as_floats
 from .._inputs.containers import column_names, take_columns
 from .._inputs.labels import encode, positions
 from .._inputs.types import Estimator, Features, Numbers
 from .._rules.decisions import FULL, Decisions, Opinion, Request
-from .base import BaseAbstainer
 from .nesting import outermost, walk
 
 # Probabilities that were rounded to two decimals are each off by up to this.

@@ -7,11 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from ._estimator.nesting import innermost, outermost
-from ._estimator.precomputed import Precomputed
-from ._estimator.reading import decisions_of, opinion_of
-from ._inputs.checks import check_number, draw_seed
-from ._inputs.containers import (
+from .._inputs.checks import check_number, draw_seed
+from .._inputs.containers import (
     aligned,
     as_array,
     as_frame,
@@ -21,12 +18,13 @@ from ._inputs.containers import (
     refuse_bare_row,
     table_shape,
 )
-from ._inputs.names import Names, is_missing, shown, shown_columns
-from ._inputs.types import Estimator, Features, Label, Seed
-from ._rules.decisions import Request
+from .._inputs.names import Names, is_missing, shown, shown_columns
+from .._inputs.types import Estimator, Features, Label, Seed
+from .._rules.decisions import Request
+from .._wrapping.nesting import innermost, outermost
+from .._wrapping.precomputed import Precomputed
+from .._wrapping.reading import decisions_of, opinion_of
 from ._shapley import shapley_values, word_effects
-
-__all__ = ["explain"]
 
 Word = tuple[str, str, float]  # Its column, the word and its effect.
 

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.utils import gen_batches
 
-from ._inputs.plain import saved
+from .._inputs.plain import saved
 
 # Rows go through the trees in blocks that fit the processor's cache.
 _BLOCK_ROWS, _BLOCK_CELLS = 2048, 2**16

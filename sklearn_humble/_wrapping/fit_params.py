@@ -22,9 +22,9 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import has_fit_parameter
 
+from .._estimator.base import BaseAbstainer
 from .._inputs.checks import as_floats, warn
 from .._inputs.types import Estimator, Labels, Weights
-from .base import BaseAbstainer
 from .nesting import is_search
 
 # Their fit has **params, and refuses any unless metadata routing is on.

@@ -12,13 +12,13 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from .._estimator.base import DEFAULT_GAMMA, BaseAbstainer
 from .._inputs.containers import columns_in, count_rows
 from .._inputs.groups import group_codes, read_groups
 from .._inputs.labels import encode, is_auto
 from .._inputs.types import Estimator, Features, Labels
 from .._rules.cost import RowCosts
 from .._rules.limits import Level, Limits
-from .base import DEFAULT_GAMMA, BaseAbstainer
 
 _COLUMN_SETTINGS = "categorical_features", "text_features", "time_column"
 

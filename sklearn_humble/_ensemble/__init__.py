@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ._calibration import parts_of
-from ._encode.encoder import TrainingSet
-from ._estimator.base import DEFAULT_GAMMA
-from ._estimator.progress import epoch_line, warn_of_hard_table
-from ._estimator.table_model import TableModel
-from ._inputs.checks import check_jobs, check_number, draw_seed
-from ._inputs.types import Estimator, Features, Label, Labels, Seed, Weights
-from ._members import (
+from .._calibration import parts_of
+from .._encode.encoder import TrainingSet
+from .._estimator.base import DEFAULT_GAMMA
+from .._estimator.progress import epoch_line, warn_of_hard_table
+from .._estimator.table_model import TableModel
+from .._inputs.checks import check_jobs, check_number, draw_seed
+from .._inputs.types import Estimator, Features, Label, Labels, Seed, Weights
+from .._network.recipe import Settings
+from .._network.stack import outcomes_of
+from .._network.train import one_blas_thread, start_fit
+from .._rules.decisions import Decisions, Opinion, Request, chows_rule
+from .members import (
     OWN_MEMBERS,
     Folds,
     GivenRows,
@@ -26,10 +30,6 @@ from ._members import (
     fit_weights,
     own_log_proba,
 )
-from ._network.recipe import Settings
-from ._network.stack import outcomes_of
-from ._network.train import one_blas_thread, start_fit
-from ._rules.decisions import Decisions, Opinion, Request, chows_rule
 
 
 class HumbleEnsembleClassifier(TableModel):

@@ -12,6 +12,8 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
+from .._estimator.base import BaseAbstainer
+from .._estimator.own_rows import sketch_rows
 from .._inputs.checks import warn
 from .._inputs.containers import column_names, count_rows, refuse_lazy
 from .._inputs.groups import Source
@@ -20,11 +22,9 @@ from .._inputs.names import warn_of_lookalikes
 from .._inputs.types import Estimator, Features, Label, Labels, Weights
 from .._inputs.weights import check_weights
 from .._rules.decisions import Decisions, Opinion, Request
-from .base import BaseAbstainer
 from .cross_fit import FitJob, is_pairwise
 from .fit_params import fit_router, gives_probabilities, inner_params, takes_any_params
 from .nesting import gamma_of, innermost, is_search
-from .own_rows import sketch_rows
 from .precomputed import Precomputed, is_precomputed
 from .reading import check_column_order, opinion_of, probabilities, trained_order
 

@@ -16,8 +16,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from ._inputs.containers import as_array, as_frame, stacked, table_shape, take_rows
-from ._inputs.types import Features
+from .._inputs.containers import as_array, as_frame, stacked, table_shape, take_rows
+from .._inputs.types import Features
 
 Predict = Callable[[Features], np.ndarray]
 # From rows and a made-up text for each, to the probability of each row's explained class.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from .._estimator.base import BaseAbstainer
 from .._inputs.checks import check_number
 from .._inputs.labels import label_table
 from .._inputs.types import Estimator, Features
 from .._rules.decisions import Decisions, reason_names
-from .base import BaseAbstainer
 from .nesting import outermost
 from .reading import decisions_of, predicted_labels
 

@@ -16,6 +16,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._encode.text import copies_of_texts
 from .._encode.time_order import find_times
+from .._estimator.base import BaseAbstainer
 from .._folds import Split, assign_folds, forward_splits
 from .._inputs.checks import blaming, check_number, draw_seed, warn
 from .._inputs.containers import take_columns, take_rows
@@ -27,7 +28,6 @@ from .._inputs.types import Estimator, Features, Labels, Seed
 from .._rules.decisions import Confidence, Decisions, Opinion, Request, confidences
 from .._rules.limits import Target
 from .._rules.scored import FINAL_MODEL, ScoredRows
-from .base import BaseAbstainer
 from .nesting import are_training_rows, innermost, outermost, table_models, time_source
 from .reading import admit, opinion_over
 

@@ -15,20 +15,20 @@ from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.utils import gen_batches
 
-from ._calibration import CalibrationLoss, class_probabilities, parts_of
-from ._encode.encoder import Encoder, TrainingSet
-from ._estimator.cross_fit import FitJob, cross_fit, is_pairwise
-from ._estimator.fit_params import gives_probabilities, group_params, weight_params
-from ._estimator.reading import opinion_over
-from ._folds import class_lies_in_one_fold
-from ._inputs.checks import are_pairs, blaming
-from ._inputs.containers import take_rows
-from ._inputs.labels import check_labels, positions
-from ._inputs.names import shown
-from ._inputs.types import Estimator, Features, Labels, Matrix
-from ._network.linear import fit_logistic
-from ._rules.decisions import Request
-from ._trees import BoostedTrees
+from .._calibration import CalibrationLoss, class_probabilities, parts_of
+from .._encode.encoder import Encoder, TrainingSet
+from .._folds import class_lies_in_one_fold
+from .._inputs.checks import are_pairs, blaming
+from .._inputs.containers import take_rows
+from .._inputs.labels import check_labels, positions
+from .._inputs.names import shown
+from .._inputs.types import Estimator, Features, Labels, Matrix
+from .._network.linear import fit_logistic
+from .._rules.decisions import Request
+from .._wrapping.cross_fit import FitJob, cross_fit, is_pairwise
+from .._wrapping.fit_params import gives_probabilities, group_params, weight_params
+from .._wrapping.reading import opinion_over
+from .trees import BoostedTrees
 
 OWN_MEMBERS = "network", "boosting", "linear"
 LEAST_PROBABILITY = 1e-6  # It is added before a logarithm is taken.
