@@ -59,7 +59,7 @@ def test_a_folder_imports_only_those_below_it(folder):
     parts = imported_parts([*(ROOT / folder).rglob("*.py"), *ROOT.glob(f"{folder}.py")])
     allowed = set(LAYERS[: LAYERS.index(folder) + 1])
     if folder == "_formats":
-        allowed.add("review")  # Inside the functions that rebuild an old queue.
+        allowed |= {"review", "_ensemble"}  # Inside the functions that need them.
     assert parts <= allowed
 
 

@@ -25,8 +25,6 @@ class Versioned:
                 f"This {type(self).__name__} was saved in format {version}, and this "
                 f"release reads formats up to {FORMAT_VERSION}. Upgrade sklearn-humble."
             )
-        if version == FORMAT_VERSION:
-            state = from_plain(state)
-        else:
+        if version < FORMAT_VERSION:
             state = upgrade(state, version, {kind.__name__ for kind in type(self).__mro__})
-        vars(self).update(state)
+        vars(self).update(from_plain(state))
