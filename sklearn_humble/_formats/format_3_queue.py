@@ -14,8 +14,8 @@ def upgrade(state: State, classes: set[str]) -> State:
     if "ReviewQueue" not in classes:
         return state
     # The queue's modules import those that save state, which import this one.
-    from ..review._store import Counts, Store
-    from ..review._versions import Options, Setup, swap
+    from ..review._queue.versions import Options, Setup, swap
+    from ..review._store.tables import Counts, Store
 
     old, waiting = state["_state"], state["_waiting"]
     options = Options(max_risk=state["max_risk"], audit=state["audit"], delta=None)
@@ -54,7 +54,7 @@ def _closed_records(waiting: State) -> dict[str, list]:
 
 
 def _waiting_records(old: State, waiting: State) -> dict[str, list]:
-    from ..review._records import label_text
+    from ..review._queue.records import label_text
 
     answers = list(map(label_text, old["known"].tolist() + old["answers"][-1:].tolist()))
     audit, error = waiting["answer"] >= 0, waiting["error"]
@@ -75,7 +75,7 @@ def _waiting_records(old: State, waiting: State) -> dict[str, list]:
 
 
 def _id_columns(ids: list) -> dict[str, list]:
-    from ..review._ids import id_key
+    from ..review._desk.ids import id_key
 
     return {
         "id": list(map(str, ids)),
@@ -92,9 +92,9 @@ def _policy_parts(
     The model becomes number 1, and the one limit becomes account 1.
     """
     # The queue's modules import those that save state, which import this one.
-    from ..review import _accounts as accounts
     from ..review import _policy as policy
-    from ..review._recalibrate import LOWEST_LOG, Recalibration
+    from ..review._policy import accounts
+    from ..review._policy.recalibration import LOWEST_LOG, Recalibration
 
     places, n_known, n_rows = state["places"], len(state["known"]), int(state["n_rows"])
 

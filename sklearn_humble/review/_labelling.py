@@ -26,8 +26,8 @@ from .._inputs.types import Estimator, Features, Labels, Numbers, Seed
 from .._mlp import HumbleMLPClassifier
 from .._rules.decisions import Request
 from .._wrapping.reading import opinion_of
-from ._certificate import UNKNOWN, LabelCertificate, error_chances
-from ._ids import refuse_other_order
+from ._desk.ids import refuse_other_order
+from ._pile.certificate import UNKNOWN, LabelCertificate, error_chances
 
 # With a model: the smallest round, each round's growth, and its share of random rows. The
 # random rows are held out for some rounds, to show how often the guesses are wrong.

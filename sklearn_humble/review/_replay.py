@@ -16,11 +16,11 @@ from .._wrapping.periods import (
     measure_period,
     period_columns,
 )
-from ._batch import Settings
-from ._columns import N_CANDIDATES, Columns
-from ._learning import check_trainable
+from ._desk.columns import N_CANDIDATES, Columns
+from ._policy.batch import Settings
+from ._policy.routing import group_places
 from ._queue import ReviewQueue
-from ._routing import group_places
+from ._queue.learning import check_trainable
 
 
 def replay(

@@ -7,7 +7,9 @@ import pytest
 
 from sklearn_humble import ThresholdAbstainer
 from sklearn_humble.report import make_report
-from sklearn_humble.review import ReviewQueue, _records, _versions
+from sklearn_humble.review import ReviewQueue
+from sklearn_humble.review._queue import records as _records
+from sklearn_humble.review._queue import versions as _versions
 
 pytestmark = pytest.mark.filterwarnings("ignore:The queue has stopped")
 MARCH_1 = np.datetime64("2025-03-01T09:00", "us").astype(np.int64).item()

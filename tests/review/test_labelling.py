@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from sklearn_humble.review import LabellingJob
-from sklearn_humble.review._certificate import (
+from sklearn_humble.review._pile.certificate import (
     UNKNOWN,
     LabelCertificate,
     SampleLook,

@@ -13,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_humble import ThresholdAbstainer
-from sklearn_humble.review import ReviewQueue, _learning, replay
+from sklearn_humble.review import ReviewQueue, replay
+from sklearn_humble.review._queue import learning as _learning
 
 LIMIT = 0.1
 SLOPES = np.array([2, 1.5, 0, 0, 0, 0, 0, 0])

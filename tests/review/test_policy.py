@@ -12,9 +12,9 @@ from sklearn.linear_model import LogisticRegression
 
 from sklearn_humble import CostAbstainer, NoveltyAbstainer, ThresholdAbstainer
 from sklearn_humble.review import ReviewQueue, replay
-from sklearn_humble.review._accounts import Ledger, Sums, debt
-from sklearn_humble.review._recalibrate import Recalibration
-from sklearn_humble.review._routing import Plan
+from sklearn_humble.review._policy.accounts import Ledger, Sums, debt
+from sklearn_humble.review._policy.recalibration import Recalibration
+from sklearn_humble.review._policy.routing import Plan
 
 LIMIT = 0.05
 may_stop = pytest.mark.filterwarnings("ignore:The queue has stopped answering")

@@ -23,9 +23,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_humble import CascadeAbstainer, NoveltyAbstainer, ThresholdAbstainer, decide
+from sklearn_humble._fingerprints import fingerprints
 from sklearn_humble.report import make_report
-from sklearn_humble.review import ReviewQueue, _records, _store
-from sklearn_humble.review._ids import fingerprints
+from sklearn_humble.review import ReviewQueue
+from sklearn_humble.review._queue import records as _records
+from sklearn_humble.review._store import tables as _store
 
 _rng = np.random.default_rng(0)
 Z = _rng.normal(0, 3, 1000)

@@ -20,7 +20,9 @@ import pytest
 from numpy.testing import assert_array_less, assert_equal
 
 from sklearn_humble import ThresholdAbstainer
-from sklearn_humble.review import ReviewQueue, _database, _records
+from sklearn_humble.review import ReviewQueue
+from sklearn_humble.review._queue import records as _records
+from sklearn_humble.review._store import database as _database
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning"),

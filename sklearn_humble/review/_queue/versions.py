@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from .._estimator.base import BaseAbstainer
-from .._inputs.checks import warn
-from .._inputs.labels import check_labels, check_same_type, choose_marker, label_table
-from .._inputs.names import Names, shown
-from .._inputs.types import Estimator
-from .._wrapping.nesting import outermost
-from ._batch import Settings
-from ._ids import check_name
-from ._store import Change, Tables, Version, now
+from ..._estimator.base import BaseAbstainer
+from ..._inputs.checks import warn
+from ..._inputs.labels import check_labels, check_same_type, choose_marker, label_table
+from ..._inputs.names import Names, shown
+from ..._inputs.types import Estimator
+from ..._wrapping.nesting import outermost
+from .._desk.ids import check_name
+from .._policy.batch import Settings
+from .._store.tables import Change, Tables, Version, now
 
 
 class Options(NamedTuple):

@@ -17,11 +17,12 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from .._inputs.checks import warn
-from .._inputs.names import shown
-from .._rules.decisions import Decisions, Reason
-from . import _accounts, _routing
-from ._accounts import (
+from ..._inputs.checks import warn
+from ..._inputs.names import shown
+from ..._rules.decisions import Decisions, Reason
+from . import accounts as _accounts
+from . import routing as _routing
+from .accounts import (
     PRIOR_ERRORS,
     WINDOW,
     History,
@@ -32,9 +33,9 @@ from ._accounts import (
     joined,
     note_type,
 )
-from ._batch import Batch, Settings, plain_group
-from ._recalibrate import LOWEST_LOG, Recalibration, later_labels, recalibrate
-from ._routing import Plan, Scoring
+from .batch import Batch, Settings, plain_group
+from .recalibration import LOWEST_LOG, Recalibration, later_labels, recalibrate
+from .routing import Plan, Scoring
 
 _ROWS_A_PLAN, _LABELS_A_FIT = 32, 25
 # A label of a small group or a rare class is kept for up to 20 times as long as others.

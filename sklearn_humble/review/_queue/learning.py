@@ -11,25 +11,26 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import Bunch
 
-from .._estimator.base import BaseAbstainer
-from .._inputs.checks import warn
-from .._inputs.containers import aligned, count_rows, refuse_lazy, stacked, take_rows
-from .._inputs.labels import check_same_type, encode, spelt_as
-from .._inputs.types import Estimator, Features, Labels
-from .._rules.decisions import Request
-from .._rules.limits import Limit
-from .._wrapping.cross_fit import FitJob
-from .._wrapping.nesting import walk
-from .._wrapping.periods import Timeline, check_rows
-from .._wrapping.reading import opinion_of
-from . import _records
-from ._accounts import unpacked
-from ._batch import read_batch
-from ._ids import fingerprints, row_ids
-from ._recalibrate import recalibrate
-from ._routing import group_places, log_probabilities
-from ._store import Tables
-from ._versions import Setup
+from ..._estimator.base import BaseAbstainer
+from ..._fingerprints import fingerprints
+from ..._inputs.checks import warn
+from ..._inputs.containers import aligned, count_rows, refuse_lazy, stacked, take_rows
+from ..._inputs.labels import check_same_type, encode, spelt_as
+from ..._inputs.types import Estimator, Features, Labels
+from ..._rules.decisions import Request
+from ..._rules.limits import Limit
+from ..._wrapping.cross_fit import FitJob
+from ..._wrapping.nesting import walk
+from ..._wrapping.periods import Timeline, check_rows
+from ..._wrapping.reading import opinion_of
+from .._desk.ids import row_ids
+from .._policy.accounts import unpacked
+from .._policy.batch import read_batch
+from .._policy.recalibration import recalibrate
+from .._policy.routing import group_places, log_probabilities
+from .._store.tables import Tables
+from . import records as _records
+from .versions import Setup
 
 _N_REPLICATES, _N_STRATA = 400, 10
 _FEWEST_ROWS, _FEWEST_AUDITS = 50, 10

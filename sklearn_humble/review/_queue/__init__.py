@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from .._estimator.saving import Versioned
-from .._inputs.checks import check_number, check_option, draw_seed, warn
-from .._inputs.containers import count_rows, refuse_bare_row, refuse_lazy
-from .._inputs.groups import By
-from .._inputs.labels import check_labels
-from .._inputs.plain import to_plain
-from .._inputs.types import Estimator, Features, Labels, Numbers, Seed, State
-from . import _learning, _records, _versions
-from ._batch import read_batch
-from ._columns import (
+from ..._estimator.saving import Versioned
+from ..._fingerprints import fingerprints
+from ..._inputs.checks import check_number, check_option, draw_seed, warn
+from ..._inputs.containers import count_rows, refuse_bare_row, refuse_lazy
+from ..._inputs.groups import By
+from ..._inputs.labels import check_labels
+from ..._inputs.plain import to_plain
+from ..._inputs.types import Estimator, Features, Labels, Numbers, Seed, State
+from .._desk.columns import (
     Columns,
     as_duration,
     as_moment,
@@ -24,11 +23,15 @@ from ._columns import (
     record_columns,
     routed_columns,
 )
-from ._database import Storage
-from ._ids import check_ids, check_name, fingerprints, refuse_other_order, row_ids
-from ._policy import Policy
-from ._store import STATES, Store
-from ._versions import Options, Setup
+from .._desk.ids import check_ids, check_name, refuse_other_order, row_ids
+from .._policy import Policy
+from .._policy.batch import read_batch
+from .._store.database import Storage
+from .._store.tables import STATES, Store
+from . import learning as _learning
+from . import records as _records
+from . import versions as _versions
+from .versions import Options, Setup
 
 
 def _option(name: str) -> Any:

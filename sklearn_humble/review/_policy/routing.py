@@ -6,11 +6,11 @@ from itertools import compress
 
 import numpy as np
 
-from .._inputs.names import Names, extended, shown
-from .._rules.decisions import Decisions, Reason
-from ._accounts import NO_ACCOUNT, NO_CLASS, WINDOW, Ledger, Notes, joined, note_type
-from ._batch import Batch, Proposal, Settings
-from ._recalibrate import LOWEST_LOG, Recalibration
+from ..._inputs.names import Names, extended, shown
+from ..._rules.decisions import Decisions, Reason
+from .accounts import NO_ACCOUNT, NO_CLASS, WINDOW, Ledger, Notes, joined, note_type
+from .batch import Batch, Proposal, Settings
+from .recalibration import LOWEST_LOG, Recalibration
 
 MOST_GROUPS = 1000
 _MOST_MODELS = 4

@@ -10,13 +10,11 @@ from itertools import repeat
 
 import numpy as np
 
-from .._inputs.checks import warn
-from .._inputs.labels import encode
-from .._inputs.names import Names, extended, shown
-from .._wrapping.decide import decision_columns
-from ._accounts import tally
-from ._batch import Batch
-from ._columns import (
+from ..._inputs.checks import warn
+from ..._inputs.labels import encode
+from ..._inputs.names import Names, extended, shown
+from ..._wrapping.decide import decision_columns
+from .._desk.columns import (
     N_CANDIDATES,
     Columns,
     as_times,
@@ -26,9 +24,11 @@ from ._columns import (
     pack_candidates,
     routed_columns,
 )
-from ._ids import Id, id_column, id_key, identity, may_mean
-from ._store import STATES, Counts, Period, Record, Tables, now
-from ._versions import Setup
+from .._desk.ids import Id, id_column, id_key, identity, may_mean
+from .._policy.accounts import tally
+from .._policy.batch import Batch
+from .._store.tables import STATES, Counts, Period, Record, Tables, now
+from .versions import Setup
 
 MOST_WAITING = MOST_CLOSED = 100_000  # records, in memory
 _QUARTER_HOUR = 900_000_000

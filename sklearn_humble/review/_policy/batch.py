@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs.checks import check_number
-from .._inputs.containers import count_rows
-from .._inputs.groups import By, locate_by, read_groups
-from .._inputs.types import Estimator, Features, Numbers
-from .._inputs.weights import row_weights
-from .._rules.cost import RowCosts, cheapest_action
-from .._rules.decisions import FULL, Decisions, Opinion, Reason, Request
-from .._rules.limits import Level, Limit, check_level, is_by_group, read_limits
-from .._wrapping.nesting import (
+from ..._inputs.checks import check_number
+from ..._inputs.containers import count_rows
+from ..._inputs.groups import By, locate_by, read_groups
+from ..._inputs.types import Estimator, Features, Numbers
+from ..._inputs.weights import row_weights
+from ..._rules.cost import RowCosts, cheapest_action
+from ..._rules.decisions import FULL, Decisions, Opinion, Reason, Request
+from ..._rules.limits import Level, Limit, check_level, is_by_group, read_limits
+from ..._wrapping.nesting import (
     costs_of,
     groups_of,
     limits_of,
@@ -23,7 +23,7 @@ from .._wrapping.nesting import (
     outermost,
     targets_of,
 )
-from .._wrapping.reading import decisions_of, opinion_of
+from ..._wrapping.reading import decisions_of, opinion_of
 
 GroupReader = Callable[[Features], list[Hashable] | None]
 

@@ -18,7 +18,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import beta
 
-from .._inputs.plain import saved
+from ..._inputs.plain import saved
 
 UNKNOWN = -1
 # The share of delta for the small samples that let a good pile finish early.

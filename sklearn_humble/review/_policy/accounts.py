@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import ndtri
 
-from ..metrics._intervals import share_interval
-from ._recalibrate import LOWEST_LOG
+from ...metrics._intervals import share_interval
+from .recalibration import LOWEST_LOG
 
 Notes: TypeAlias = np.ndarray  # (n_rows,) of `note_type`
 Tally: TypeAlias = np.ndarray  # (len(Sums._fields), n_accounts)

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs.names import shown
-from ._database import ROWS_AT_ONCE, Database, Storage, connect
-from ._policy import Policy
+from ..._inputs.names import shown
+from .._policy import Policy
+from .database import ROWS_AT_ONCE, Database, Storage, connect
 
 SCHEMA_VERSION = 1
 STATES = "answered", "waiting", "labelled", "skipped", "overflow", "dropped"

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._inputs.cells import DATE, DURATION, MOMENT, parse
-from .._inputs.checks import warn
-from .._inputs.types import Label
-from ._ids import ID_TYPES, Id, id_column
-from ._store import Period, Record
+from ..._inputs.cells import DATE, DURATION, MOMENT, parse
+from ..._inputs.checks import warn
+from ..._inputs.types import Label
+from .._store.tables import Period, Record
+from .ids import ID_TYPES, Id, id_column
 
 Columns: TypeAlias = dict[str, np.ndarray]
 

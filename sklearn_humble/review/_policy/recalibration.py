@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from .._hashes import copy_numbers
+from ..._hashes import copy_numbers
 
 LOWEST_LOG = -700.0  # It stands for the logarithm of 0.
 _CURVE_HALF_LIVES = 10  # The curve changes slowly, and needs more labels.

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 from weakref import WeakValueDictionary
 
-from .._inputs.checks import import_extra
+from ..._inputs.checks import import_extra
 
 Storage: TypeAlias = str | os.PathLike | None
 

@@ -1,0 +1,1 @@
+"""What people do: claims, labels, second opinions and classes. It knows no model."""

@@ -1,0 +1,1 @@
+"""The parts of the labelling job: its certificate, and the sources of its guesses."""

@@ -1,0 +1,1 @@
+"""SQL and connections. Bytes and plain values go in and come out."""
