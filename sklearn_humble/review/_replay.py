@@ -20,7 +20,7 @@ from ._desk.columns import N_CANDIDATES, Columns
 from ._policy.batch import Settings
 from ._policy.routing import group_places
 from ._queue import ReviewQueue
-from ._queue.learning import check_trainable
+from ._queue.retraining import check_trainable
 
 
 def replay(

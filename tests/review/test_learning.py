@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_equal
 from scipy.special import expit
 from sklearn.base import clone
-from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -14,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_humble import ThresholdAbstainer
 from sklearn_humble.review import ReviewQueue, replay
-from sklearn_humble.review._queue import learning as _learning
+from sklearn_humble.review._queue import comparing
 
 LIMIT = 0.1
 SLOPES = np.array([2, 1.5, 0, 0, 0, 0, 0, 0])
@@ -54,7 +53,7 @@ def best_coverage(model):
 
 
 def test_the_interval_holds_the_true_difference(monkeypatch):
-    monkeypatch.setattr(_learning, "_N_REPLICATES", 100)
+    monkeypatch.setattr(comparing, "_N_REPLICATES", 100)
     truth, results = best_coverage(TRUE) - best_coverage(WEAK), []
     for seed in range(10):
         X, y = table(1200, seed)
@@ -122,18 +121,12 @@ def test_rows_that_do_not_fit_their_ids_are_named():
         queue.retrain(X, [0, 1])
 
 
-def test_rows_with_an_added_column_or_another_dtype_are_used():
+def test_rows_with_other_cells_are_refused_however_they_are_scored():
     X, y = table(300)
-    X = pd.DataFrame(X).add_prefix("x")
-    columns = make_column_transformer(("passthrough", list(X)))
-    model = make_pipeline(columns, LogisticRegression()).fit(X, y)
-    queue = reviewed(model, X, y)
-    expected = queue.compare(model, X, range(300)).coverage
-    for rows in (X.assign(more=1), X.astype("float32")):
-        with pytest.warns(UserWarning, match="They are used"):
-            assert queue.compare(model, rows, range(300)).coverage == expected
-        with pytest.raises(ValueError, match="in the order of X"):
-            queue.compare(model, rows, range(300)[::-1])
+    queue = reviewed(WEAK, X, y)
+    X[:, 7] += 1  # The model gives this column no weight.
+    with pytest.raises(ValueError, match="as they were routed"):
+        queue.compare(TRUE, X, range(300))
 
 
 def test_a_retraining_straight_after_a_swap_has_no_rows_to_judge_on():
