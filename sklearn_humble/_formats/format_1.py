@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from .._inputs.types import State
-from .._network.layers import count_weights, layer_views
 
 _SETTLED = 100  # In format 2, a column with this count keeps its scale for good.
 
@@ -125,13 +124,20 @@ def _training(old: State, weights: np.ndarray) -> State:
         state["optimizer_steps"] = np.full(len(weights), n_steps)
     # A column may be scaled anew only as long as nothing was learnt from it.
     n_columns, n_holes = len(scaling["varies"]), scaling["has_missing"].sum()
-    numbers = layer_views(weights, sizes)[0][:, -(n_columns + n_holes + 1) :][:, :n_columns]
+    first_layer = weights[:, : _layer_sizes(sizes)[0]].reshape(len(weights), -1, sizes[1])
+    # Its last inputs were the numbers, the marks of their holes, and the bias.
+    numbers = first_layer[:, -(n_columns + n_holes + 1) :][:, :n_columns]
     counts = np.where(scaling["varies"] | numbers.any(axis=(0, 2)), _SETTLED, 0)
     return state | {"n_scaled": counts, "pool": old["held_out"]}
 
 
 def _by_network(flat: np.ndarray, sizes: list[int]) -> np.ndarray:
     """Format 1 held each layer of all the networks together. Return (M, weights)."""
-    n_networks = len(flat) // count_weights(sizes)
-    ends = n_networks * np.cumsum([count_weights(pair) for pair in pairwise(sizes)])
+    n_networks = len(flat) // sum(_layer_sizes(sizes))
+    ends = n_networks * np.cumsum(_layer_sizes(sizes))
     return np.hstack([part.reshape(n_networks, -1) for part in np.split(flat, ends[:-1])])
+
+
+def _layer_sizes(sizes: list[int]) -> list[int]:
+    """Count the weights of each layer of one network, with its biases."""
+    return [(n_in + 1) * n_out for n_in, n_out in pairwise(sizes)]
