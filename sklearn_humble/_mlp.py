@@ -9,7 +9,6 @@ import numpy as np
 from ._encode.column import open_table
 from ._encode.encoder import TrainingSet, feature_signs, fit_encoder
 from ._encode.table import fit_table
-from ._estimator.base import DEFAULT_GAMMA
 from ._estimator.progress import (
     CallbackSupportMixin,
     epoch_line,
@@ -158,7 +157,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         self,
         hidden_layer_sizes: Any = "auto",
         *,
-        gamma: float = DEFAULT_GAMMA,
+        gamma: float = 0.7,
         warmup_epochs: int = 3,
         n_networks: int = 5,
         class_loss_weight: float = 0.3,
@@ -237,9 +236,9 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             self._train(trainer, X=X, y=y, metadata={"sample_weight": sample_weight})
             self._warn_if_stuck(trainer)
             held_out = trainer.kept.held_out
-            if trainer.out_of_fold and held_out and settings.n_networks > 1:
+            if trainer.out_of_fold and held_out and self._offers_out_of_fold():
                 proba = calibrated(held_out.outputs, self._predictor.calibration).T
-                self._note_held_out(data, trainer.out_of_fold.sample, proba)
+                self._note_held_out(X, data.rows[trainer.out_of_fold.sample], proba)
         return self
 
     def partial_fit(
@@ -286,7 +285,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
                 networks = new_networks(encoder, data, settings.for_a_new_stream(), seed)
             trained = train_on_batch(encoder, *networks, data, settings)
             self._encoder, self._predictor, self._training, line = trained
-            self.best_epoch_ = None
+            self.best_epoch_ = self._last_out_of_fold = None
             self._record(line, None, 0.0)
         return self
 
@@ -331,6 +330,9 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
     def n_iter_(self) -> int:
         """The number of epochs trained."""
         return len(self.history_["loss"])
+
+    def _offers_out_of_fold(self) -> bool:
+        return self.n_networks != 1
 
     def _decide(self, X: Features, request: Request) -> Decisions:
         matrix, calibration = (

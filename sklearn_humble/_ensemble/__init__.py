@@ -8,7 +8,6 @@ import numpy as np
 
 from .._calibration import parts_of
 from .._encode.encoder import TrainingSet
-from .._estimator.base import DEFAULT_GAMMA
 from .._estimator.progress import epoch_line, warn_of_hard_table
 from .._estimator.table_model import TableModel
 from .._inputs.checks import check_jobs, check_number, draw_seed
@@ -121,7 +120,7 @@ class HumbleEnsembleClassifier(TableModel):
     def __init__(
         self,
         *,
-        gamma: float = DEFAULT_GAMMA,
+        gamma: float = 0.7,
         extra_estimators: list[tuple[str, Estimator]] | None = None,
         categorical_features: Any = "from_dtype",
         class_weight: Any = None,
@@ -200,7 +199,8 @@ class HumbleEnsembleClassifier(TableModel):
             proba = combine(
                 [log_ps[name] for name in kept], outputs[:, -1], self._calibration
             )
-            self._report(data, folds, proba)
+            self._note_held_out(X, data.rows[folds.held_out], proba)
+            self._warn_if_hard(folds, proba)
         return self
 
     def predict_proba(self, X: Features) -> np.ndarray:
@@ -283,9 +283,7 @@ class HumbleEnsembleClassifier(TableModel):
         self.weights_ = dict.fromkeys(names, 0.0) | dict(shares)
         self._say("Weights: " + ", ".join(f"{k} {w:.2f}" for k, w in self.weights_.items()))
 
-    def _report(self, data: TrainingSet, folds: Folds, proba: np.ndarray) -> None:
-        """Keep the held-out rows' probabilities, and warn if the table is too hard."""
-        self._note_held_out(data, folds.held_out, proba)
+    def _warn_if_hard(self, folds: Folds, proba: np.ndarray) -> None:
         y, codes = folds.y[folds.held_out], chows_rule(proba, self.gamma)
         marks = codes == y, codes == folds.n_classes
         outcomes = outcomes_of(y, *marks, folds.held_out_weight, folds.n_classes)

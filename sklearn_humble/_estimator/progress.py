@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._inputs.checks import warn
 from .._inputs.names import shown
 from .._inputs.types import Estimator
+from .offers import rule_is_used
 
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks
@@ -72,6 +73,7 @@ def warn_of_raw_outputs(outcomes: np.ndarray, model: Estimator) -> None:
     if (
         should_abstain
         and model._rule_is_used
+        and rule_is_used()
         and outcomes.any()
         and not outcomes[:, 2].any()
     ):
@@ -87,7 +89,7 @@ def warn_of_hard_table(outcomes: np.ndarray, model: Estimator) -> None:
     """Warn of classes that a fully trained, calibrated model is never sure of."""
     support, right = outcomes.sum(axis=1), outcomes[:, 1]
     unanswered = (support >= _FEWEST_ROWS) & (right == 0)
-    if not (model._rule_is_used and model.gamma and unanswered.any()):
+    if not (model._rule_is_used and rule_is_used() and model.gamma and unanswered.any()):
         return
     names = f"the classes {shown(model.classes_[unanswered])}"
     if unanswered.sum() > len(support) / 2 and _lost(outcomes, model.classes_):

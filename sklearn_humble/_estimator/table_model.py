@@ -15,6 +15,7 @@ from .._encode.numbers import NumberReader
 from .._encode.table import fit_table
 from .._encode.time_order import Times, find_times, label_follows_time
 from .._inputs.checks import warn
+from .._inputs.containers import count_rows
 from .._inputs.groups import group_numbers
 from .._inputs.labels import check_labels, choose_marker, encode, is_auto
 from .._inputs.names import shown, warn_of_lookalikes
@@ -23,6 +24,7 @@ from .._inputs.weights import training_weights, warn_if_few_rows_outweigh
 from .._network.monotonic import column_signs
 from .._network.predictor import Predictor
 from .base import BaseAbstainer
+from .offers import OutOfFold
 from .own_rows import sketch_rows
 
 _FEWEST_ROWS = 10  # A class of fewer rows is hard to judge whatever their groups are.
@@ -39,7 +41,8 @@ class TableModel(BaseAbstainer):
     text_features: Any
     time_column: Any
     verbose: bool
-    _unsaved = ("_held_out",)
+    _unsaved = ("_held_out", "_last_out_of_fold")
+    _last_out_of_fold: OutOfFold | None = None
     _encoder: Encoder
     _predictor: Predictor
 
@@ -72,10 +75,19 @@ class TableModel(BaseAbstainer):
             return encoder.table.name(encoder.time_column)
         return encoder.time_column
 
+    def _offers_out_of_fold(self) -> bool:
+        """Tell, before `fit`, whether it will hold out every row in turn."""
+        return True
+
+    def _out_of_fold(self) -> OutOfFold | None:
+        """Return the out-of-fold probabilities of the last `fit`. They are not saved."""
+        return self._last_out_of_fold
+
     def _training_set(
         self, X: Features, y: Labels, sample_weight: Weights, groups: Labels
     ) -> TrainingSet:
         """Check the arguments of `fit`, and learn the classes and the columns."""
+        self._last_out_of_fold = None
         labels = check_labels(y)
         self._set_classes(np.unique(labels))
         codes = encode(labels, self.classes_)
@@ -113,11 +125,10 @@ class TableModel(BaseAbstainer):
             _warn_of_a_telling_trend(self._encoder, data)
         return data
 
-    def _note_held_out(
-        self, data: TrainingSet, judged: np.ndarray, proba: np.ndarray
-    ) -> None:
-        """Keep what was thought of the training rows while held out. It is not saved."""
-        self._held_out = data.rows[judged], proba.astype(np.float32)
+    def _note_held_out(self, X: Features, rows: np.ndarray, proba: np.ndarray) -> None:
+        """Keep the (rows, K) probabilities that these rows of X got while held out."""
+        self._last_out_of_fold = OutOfFold(rows, proba.astype(np.float32), count_rows(X))
+        self._held_out = self._last_out_of_fold[:2]
 
     def _say(self, line: str) -> None:
         if self.verbose:
