@@ -1,7 +1,7 @@
 """Metrics for predictions that may be abstentions: plain arrays in, numbers out."""
 
 from ._curves import augrc, aurc, risk_coverage_curve
-from ._intervals import abstention_difference
+from ._difference import abstention_difference
 from ._report import abstention_confusion_matrix, abstention_report
 from ._scores import abstention_score, coverage_score, gamma_from_costs, selective_risk
 

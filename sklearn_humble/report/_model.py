@@ -29,7 +29,8 @@ from .._wrapping.nesting import (
 from .._wrapping.periods import Timeline, check_rows, measure_limits
 from .._wrapping.reading import decisions_of, predicted_codes
 from ..metrics import risk_coverage_curve
-from ..metrics._intervals import LEVEL, Mean, Share, figures, paired_difference, shares_by
+from ..metrics._difference import Mean, figures, paired_difference
+from ..metrics._intervals import LEVEL, Share, shares_by
 from . import _html as html
 from ._html import counted, level, names, note, percent, section, soft, table, with_range
 from ._promises import (

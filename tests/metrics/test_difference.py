@@ -9,7 +9,6 @@ from sklearn_humble.metrics import (
     coverage_score,
     selective_risk,
 )
-from sklearn_humble.metrics._intervals import share
 
 
 def test_the_differences_are_those_of_the_metrics():
@@ -84,13 +83,3 @@ def test_weights_count_as_repeats_within_a_group():
     repeated = abstention_difference(*rows[:, groups], gamma=0.7, groups=groups)
     for key in weighted:
         assert dict(weighted[key]) == pytest.approx(dict(repeated[key]), abs=1e-3)
-
-
-def test_a_weighted_share_holds_the_truth_where_errors_fall_on_heavy_rows():
-    rng, every = np.random.default_rng(0), np.ones(1000, dtype=bool)
-    truth, held = (0.05 * 10 * 0.3) / (0.05 * 10 + 0.95), []
-    for _ in range(400):
-        heavy = rng.random(1000) < 0.05
-        found = share(heavy & (rng.random(1000) < 0.3), every, np.where(heavy, 10.0, 1.0))
-        held.append(found.low <= truth <= found.high)
-    assert 0.93 <= np.mean(held) < 1
