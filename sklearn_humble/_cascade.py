@@ -12,7 +12,7 @@ from sklearn.utils import Bunch, Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
-from ._estimator.base import DEFAULT_GAMMA, BaseAbstainer, objective_of
+from ._estimator.base import BaseAbstainer, objective_of
 from ._estimator.own_rows import sketch_rows
 from ._folds import Split
 from ._inputs.checks import are_pairs, as_floats, check_number, check_option, warn
@@ -70,9 +70,8 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
     costs : list or dict of float, default=None
         What it costs to ask each stage about one row, where a right answer earns 1. A
         dict goes by the names. None means that all are free.
-    gamma : float in [0, 1], default=0.7
-        What an abstention is worth. If it is left out, a gamma that was given to a stage
-        applies.
+    gamma : float in [0, 1], default=None
+        What an abstention is worth. None takes the gamma of a stage, or else 0.7.
     max_risk : float in (0, 1), default=None
         A guarantee: with probability ``1 - delta``, the error rate among the answers of
         all stages together is at most this. One split of `cv` gives the training and the
@@ -125,13 +124,15 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
+    _has_stages = True
+    _never_answer: np.ndarray
 
     def __init__(
         self,
         stages: Sequence[tuple[str, Estimator]],
         *,
         costs: Sequence[float] | Mapping[str, float] | None = None,
-        gamma: float = DEFAULT_GAMMA,
+        gamma: float | None = None,
         max_risk: float | None = None,
         delta: float | None = 0.1,
         cv: Splitter = 5,
@@ -395,8 +396,10 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
         warn_of_missed_classes(stages[0], codes, self._limits, layout)
 
     def _price(self) -> float:
-        gamma = gamma_of(self)
-        return self.gamma if gamma is None else gamma
+        return gamma_of(self)
+
+    def _shown_thresholds(self) -> dict[str, float]:
+        return self.thresholds_
 
     def _threshold_list(self) -> np.ndarray:
         return np.array([self.thresholds_[name] for name in self.estimators_], float)

@@ -77,6 +77,8 @@ class CostAbstainer(BaseWrapper):
     """
 
     _allows_precomputed = True
+    _decides_by_costs = True
+    _has_gamma = False
 
     def __init__(
         self,

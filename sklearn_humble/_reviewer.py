@@ -109,6 +109,7 @@ class ReviewerAbstainer(BaseWrapper):
         "groups": True,
         "review_weight": True,
     }
+    _has_gamma = False
 
     def __init__(
         self,

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ._estimator.base import DEFAULT_GAMMA
 from ._inputs.checks import check_option
 from ._inputs.containers import count_rows, table_shape, take_columns
 from ._inputs.groups import By, distinct_groups, group_codes, locate_by, read_groups
@@ -67,9 +66,8 @@ class ThresholdAbstainer(BaseWrapper):
         refitted, and all rows given to `fit`, which must be new to it, go to choosing
         the threshold. With ``"precomputed"``, X holds the probabilities of such rows.
         The classes are then a frame's column names, or else the sorted labels of y.
-    gamma : float in [0, 1], default=0.7
-        What an abstention is worth, in the search and in `score`. If it is left out, a
-        gamma that was given to the wrapped model applies.
+    gamma : float in [0, 1], default=None
+        What an abstention is worth. None takes the gamma of a model inside, or else 0.7.
     threshold : float or dict, default=None
         A fixed threshold. A row is answered at or above it. A dict has one for each
         predicted class.
@@ -165,7 +163,7 @@ class ThresholdAbstainer(BaseWrapper):
         self,
         estimator: Estimator,
         *,
-        gamma: float = DEFAULT_GAMMA,
+        gamma: float | None = None,
         threshold: Level | None = None,
         coverage: Level | None = None,
         max_risk: Level | None = None,
@@ -318,6 +316,9 @@ class ThresholdAbstainer(BaseWrapper):
         codes = answer_or_abstain(opinion.proba, confidence < threshold)
         return Decisions.of(opinion, codes, Reason.UNSURE, confidence, threshold)
 
+    def _shown_thresholds(self) -> Level:
+        return self.threshold_
+
     def _is_overridden(self) -> bool:
         return hasattr(self, "threshold_") and self.threshold_ != self._chosen
 
@@ -325,7 +326,7 @@ class ThresholdAbstainer(BaseWrapper):
         """Return ``Rule.table``, also after the user has changed ``threshold_``."""
         if not self._is_overridden():
             return self._thresholds
-        target = Target.of(self.gamma, None, threshold=self.threshold_)
+        target = Target.of(0, None, threshold=self.threshold_)
         no_rows = ScoredRows.unscored(np.empty(0))
         table = choose_rule(target, no_rows, self._layout, -np.inf, "given").table
         if self._layout.is_by_group(target):

@@ -199,5 +199,7 @@ def test_released_calls_still_bind(line):
     if len(named) < len(old):
         new.bind(*by_position, any_other=None)
     for p in named:
-        if (p.name, p.default) != ("hidden_layer_sizes", (128, 128)):  # Now "auto".
+        if p.name == "gamma" and path.endswith("Abstainer"):  # A wrapper's is now None.
+            assert new.parameters["gamma"].default in (None, p.default)
+        elif (p.name, p.default) != ("hidden_layer_sizes", (128, 128)):  # Now "auto".
             assert p.default in (p.empty, new.parameters[p.name].default)

@@ -2,50 +2,69 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from inspect import signature
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from .._inputs.labels import check_labels, encode, label_table
-from .._inputs.types import Estimator, Features, Label, Labels, State, Weights
+from .._inputs.types import Estimator, Features, Label, Labels, Weights
+from .._rules.cost import RowCosts
 from .._rules.decisions import Decisions, Request
-from .._rules.limits import Limits
+from .._rules.limits import Level, Limits
 from ..metrics import abstention_score
+from .offers import OutOfFold
 from .own_rows import OwnRows
 from .saving import Versioned
 
-# The default of every `gamma`. A gamma that is not this very object was given by the user.
+# What an abstention is worth where the user has not said.
 DEFAULT_GAMMA = 0.7
 
 
 class BaseAbstainer(Versioned, ClassifierMixin, BaseEstimator):
     """A classifier whose decisions are 0..K-1 for a class and K for an abstention.
 
-    A subclass implements `_decide`, and `_inner_models` if it holds other classifiers.
+    A subclass implements `_decide`. The other private members declare what it offers to
+    the code that looks into nested models, and their defaults offer nothing.
     """
 
     classes_: np.ndarray
     abstain_label_: Label
-    gamma: float
-    _limits = Limits()  # What `fit` held the rule to.
-    _own_rows: OwnRows | None = None
+    gamma: Any  # A number. A wrapper takes None, for that of a model inside it.
+
+    _has_gamma = True  # False for a rule that prices an abstention in another way.
+    _decides_by_costs = False  # True if `_row_costs` and `_actual_costs` are implemented.
     _keeps_decisions = False  # True for a guard, which has no rule of its own.
-    _rule_is_used = True  # False during a fit for a wrapper that reads only probabilities.
+    _has_stages = False  # True if no one model inside it gives all the probabilities.
+    _rule_is_used = True
+    _limits = Limits()  # What `fit` held the rule to.
+    _never_answer: np.ndarray | None = None  # (K,) bool
+    _own_rows: OwnRows | None = None  # By which it knows its training rows again.
 
     def _decide(self, X: Features, request: Request) -> Decisions:
         """Return the decisions, with their reasons and the opinion that they rest on."""
         raise NotImplementedError
 
     def _codes(self, X: Features) -> np.ndarray:
+        """Return the (n_rows,) decisions alone."""
         return self._decide(X, Request(explain=False)).codes
 
     def _inner_models(self) -> list[Estimator]:
         """Return the classifiers that get X from this one, as fitted if they are."""
         return []
 
+    def _out_of_fold(self) -> OutOfFold | None:
+        """Return the probabilities of its training rows, from folds of its own `fit`."""
+        return None
+
     def _admit(self, X: Features) -> None:
         """Get ready to read the rest of X, after a fit on some of its rows."""
+
+    def _shown_thresholds(self) -> Level | None:
+        """Return the thresholds as users see them. That of a table model is its gamma."""
+        if self._has_gamma:
+            return self.gamma
+        return None
 
     def _is_overridden(self) -> bool:
         """Tell whether the user has assigned other thresholds than `fit` chose."""
@@ -55,16 +74,13 @@ class BaseAbstainer(Versioned, ClassifierMixin, BaseEstimator):
         """Return what an abstention is worth in `score`."""
         return self.gamma
 
-    def __getstate__(self) -> State:
-        state = super().__getstate__()
-        if state.get("gamma") is DEFAULT_GAMMA:  # A copy of it would count as given.
-            del state["gamma"]
-        return state
+    def _row_costs(self, X: Features) -> RowCosts:
+        """Return all that the costs need of these rows."""
+        raise NotImplementedError
 
-    def __setstate__(self, state: State) -> None:
-        super().__setstate__(state)
-        if not hasattr(self, "gamma") and "gamma" in signature(type(self)).parameters:
-            self.gamma = DEFAULT_GAMMA
+    def _actual_costs(self, X: Features, y: Labels) -> np.ndarray:
+        """Return the (n_rows, K + 1) cost of each action, given the true labels."""
+        raise NotImplementedError
 
     def predict(self, X: Features) -> np.ndarray:
         """Predict a class for each row, or abstain.
@@ -100,8 +116,8 @@ class BaseAbstainer(Versioned, ClassifierMixin, BaseEstimator):
     def score(self, X: Features, y: Labels, sample_weight: Weights = None) -> float:
         """Return the objective at this estimator's own ``gamma``.
 
-        A larger gamma scores higher by itself, so a search over gamma must pass
-        ``scoring=abstention_objective(gamma=...)`` instead.
+        Gamma is a price, and a larger one scores higher by itself. So compare models of
+        different gammas at one price, with ``scoring=abstention_objective(gamma=...)``.
 
         Parameters
         ----------
@@ -130,7 +146,7 @@ class BaseAbstainer(Versioned, ClassifierMixin, BaseEstimator):
         before = vars(self).copy()
         try:
             for name in before:
-                if (name.endswith("_") or name == "_held_out") and not keep_fitted:
+                if name.endswith("_") and not keep_fitted:
                     delattr(self, name)
             yield
         except BaseException:

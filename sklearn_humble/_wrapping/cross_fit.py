@@ -17,6 +17,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._encode.text import copies_of_texts
 from .._encode.time_order import find_times
 from .._estimator.base import BaseAbstainer
+from .._estimator.offers import probabilities_only
 from .._folds import Split, assign_folds, forward_splits
 from .._inputs.checks import blaming, check_number, draw_seed, warn
 from .._inputs.containers import take_columns, take_rows
@@ -28,7 +29,7 @@ from .._inputs.types import Estimator, Features, Labels, Seed
 from .._rules.decisions import Confidence, Decisions, Opinion, Request, confidences
 from .._rules.limits import Target
 from .._rules.scored import FINAL_MODEL, ScoredRows
-from .nesting import are_training_rows, innermost, outermost, table_models, time_source
+from .nesting import are_training_rows, innermost, table_models, time_source
 from .reading import admit, opinion_over
 
 # A number of folds, a splitter or an iterable of splits.
@@ -72,13 +73,8 @@ class FitJob(NamedTuple):
     def fit(self, *, rule_is_used: bool = False) -> Estimator:
         """Return a trained clone. One of ours warns of its rule only if that is used."""
         model = clone(self.estimator)
-        _, final, frozen = outermost(model)
-        quiet = not rule_is_used and isinstance(final, BaseAbstainer) and not frozen
-        if quiet:
-            final._rule_is_used = False
-        model.fit(self.X, self.y, **self.params)
-        if quiet:
-            del final._rule_is_used
+        with probabilities_only(not rule_is_used):
+            model.fit(self.X, self.y, **self.params)
         return model
 
     def fit_on(self, train: np.ndarray) -> Estimator:
@@ -237,10 +233,12 @@ def _training_opinion(model: Estimator, X: Features, classes: np.ndarray) -> Opi
     stop. So the network and the ensemble give their own out-of-fold probabilities.
     """
     opinion, (_, inner, frozen) = opinion_over(classes, model, X, _PART), innermost(model)
-    out_of_fold = getattr(inner, "_held_out", None)
-    if out_of_fold is None or frozen or inner._own_rows.n_rows != len(opinion.proba):
+    if frozen or not isinstance(inner, BaseAbstainer):
         return opinion
-    rows, own_proba = out_of_fold
+    out_of_fold = inner._out_of_fold()
+    if out_of_fold is None or out_of_fold.n_rows != len(opinion.proba):
+        return opinion
+    rows, own_proba, _ = out_of_fold
     proba = opinion.proba.copy()
     proba[np.ix_(rows, encode(inner.classes_, classes))] = own_proba
     return opinion._replace(proba=proba)
@@ -275,6 +273,7 @@ class FoldAverage(BaseAbstainer):
 
     models: list[Estimator]
     classes_: np.ndarray
+    _has_gamma = False
 
     @property
     def n_features_in_(self) -> int:

@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._estimator.base import DEFAULT_GAMMA, BaseAbstainer
+from .._estimator.table_model import TableModel
 from .._inputs.containers import columns_in, count_rows
 from .._inputs.groups import group_codes, read_groups
 from .._inputs.labels import encode, is_auto
@@ -85,7 +86,7 @@ def decider(model: Estimator) -> Layer:
 def innermost(model: Estimator) -> Layer:
     """Return the classifier inside all wrappers. A cascade counts as one classifier."""
     for layer in walk(model):
-        if not isinstance(layer.model, BaseAbstainer) or hasattr(layer.model, "stages"):
+        if not isinstance(layer.model, BaseAbstainer) or layer.model._has_stages:
             break
     return layer
 
@@ -134,16 +135,14 @@ def thresholds_of(model: Estimator) -> Level | None:
     """Return the deciding rule's thresholds as users see them, or None if it has none."""
     final = decider(model).model
     if isinstance(final, BaseAbstainer):
-        for name in ("threshold_", "thresholds_", "gamma"):
-            if hasattr(final, name):
-                return getattr(final, name)
+        return final._shown_thresholds()
     return None
 
 
 def costs_of(model: Estimator, X: Features) -> RowCosts | None:
     """Return the costs of these rows, or None unless the model decides by costs."""
     layer = decider(model)
-    if not hasattr(layer.model, "_row_costs"):
+    if not _decides_by_costs(layer.model):
         return None
     return layer.model._row_costs(layer.transform(X))
 
@@ -151,26 +150,42 @@ def costs_of(model: Estimator, X: Features) -> RowCosts | None:
 def actual_costs(model: Estimator, X: Features, y: Labels) -> np.ndarray | None:
     """Return what each action would have cost, (n_rows, K + 1), or None as `costs_of`."""
     layer = decider(model)
-    if not hasattr(layer.model, "_actual_costs"):
+    if not _decides_by_costs(layer.model):
         return None
     return layer.model._actual_costs(layer.transform(X), y)
 
 
-def gamma_of(model: Estimator) -> float | None:
-    """Return what an abstention is worth: the outermost gamma that the user gave.
+def _decides_by_costs(model: Estimator) -> bool:
+    return isinstance(model, BaseAbstainer) and model._decides_by_costs
 
-    It is None for a rule that has no gamma. The gamma of a foreign model is another thing.
+
+def given_gamma(model: Estimator) -> float | None:
+    """Return the outermost gamma that the user gave, or None if there is none.
+
+    The gamma of a foreign model, such as an SVM, is another thing.
     """
-    gamma, final = None, decider(model).model
+    deciding = decider(model).model
+    is_wrapped = False
     for _, layer, _ in _ours(model):
-        if not hasattr(layer, "gamma"):
-            if layer is final:
-                return None
-        elif layer.gamma is DEFAULT_GAMMA:
-            gamma = DEFAULT_GAMMA
+        if not layer._has_gamma:
+            if layer is deciding:
+                return None  # The rules of the models inside it are not used.
+            continue
+        is_default = layer.gamma is None or (
+            isinstance(layer, TableModel) and layer.gamma == DEFAULT_GAMMA
+        )
         # Inside a wrapper, gamma=0 only keeps a network from abstaining.
-        elif gamma is None or layer.gamma != 0:
+        if not is_default and not (is_wrapped and layer.gamma == 0):
             return layer.gamma
+        is_wrapped = True
+    return None
+
+
+def gamma_of(model: Estimator) -> float:
+    """Return what an abstention is worth: the gamma that was given, or the default."""
+    gamma = given_gamma(model)
+    if gamma is None:
+        return DEFAULT_GAMMA
     return gamma
 
 
@@ -178,8 +193,8 @@ def never_answered(model: Estimator, classes: np.ndarray) -> np.ndarray:
     """Return the (K,) mask of the `classes` that any wrapper in the model forbids."""
     never = np.zeros(len(classes), dtype=bool)
     for _, layer, _ in _ours(model):
-        if (own := vars(layer).get("_never_answer")) is not None:
-            never[encode(layer.classes_, classes)] |= own
+        if layer._never_answer is not None:
+            never[encode(layer.classes_, classes)] |= layer._never_answer
     return never
 
 
@@ -194,7 +209,7 @@ def are_training_rows(model: Estimator, X: Features) -> bool:
 
 def table_models(model: Estimator) -> list[Layer]:
     """Return the networks and ensembles in the nest, which read tables themselves."""
-    return [layer for layer in _ours(model) if hasattr(layer.model, "time_column")]
+    return [layer for layer in _ours(model) if isinstance(layer.model, TableModel)]
 
 
 def column_settings(model: Estimator) -> dict[str, Any]:

@@ -36,7 +36,6 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
     estimator_: Estimator
     abstain_label: Label
     _allows_precomputed = False
-    _never_answer: np.ndarray | None = None  # (K,) bool
 
     def predict_proba(self, X: Features) -> np.ndarray:
         """Return the class probabilities of the wrapped estimator.
@@ -74,8 +73,7 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
         return [vars(self).get("estimator_", self.estimator)]
 
     def _price(self) -> float:
-        gamma = gamma_of(self)
-        return self.gamma if gamma is None else gamma
+        return gamma_of(self)
 
     def _decide(self, X: Features, request: Request) -> Decisions:
         X = self._check_predict_input(X)
@@ -144,8 +142,9 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
         if is_precomputed(self.estimator):
             model = Precomputed.of(X, y, *sources)
         else:
-            rule_is_used = self._keeps_decisions and self._rule_is_used
-            model = FitJob(self.estimator, X, y, params).fit(rule_is_used=rule_is_used)
+            model = FitJob(self.estimator, X, y, params).fit(
+                rule_is_used=self._keeps_decisions
+            )
         self._set_estimator(model, X, y)
 
     def _set_estimator(self, model: Estimator, X: Features, y: Labels) -> None:

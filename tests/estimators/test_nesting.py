@@ -26,10 +26,10 @@ from sklearn_humble import (
     NoveltyAbstainer,
     ThresholdAbstainer,
 )
-from sklearn_humble._estimator import nesting
 from sklearn_humble._estimator.own_rows import sketch_rows
 from sklearn_humble._inputs.groups import read_by
 from sklearn_humble._rules.limits import Limit, read_limits
+from sklearn_humble._wrapping import nesting
 from sklearn_humble._wrapping.cross_fit import FitJob
 
 rng = np.random.default_rng(0)
@@ -95,7 +95,7 @@ def test_by_takes_the_same_forms_everywhere():
 def test_the_gamma_that_the_user_gave_applies():
     def found(model):
         copies = model, clone(model), pickle.loads(pickle.dumps(model))
-        (gamma,) = set(map(nesting.gamma_of, copies))
+        (gamma,) = set(map(nesting.given_gamma, copies))
         return gamma
 
     network = HumbleMLPClassifier(gamma=0.9)
@@ -104,8 +104,8 @@ def test_the_gamma_that_the_user_gave_applies():
     assert found(NoveltyAbstainer(network)) == 0.9
     assert found(CascadeAbstainer([("a", HumbleMLPClassifier()), ("b", network)])) == 0.9
     assert found(ThresholdAbstainer(network, gamma=0.7)) == 0.7
-    assert found(ThresholdAbstainer(HumbleMLPClassifier(gamma=0))) == 0.7
-    assert found(ThresholdAbstainer(SVC(gamma=0.2))) == 0.7
+    assert found(ThresholdAbstainer(HumbleMLPClassifier(gamma=0))) is None
+    assert found(ThresholdAbstainer(SVC(gamma=0.2))) is None
     assert found(CostAbstainer(network)) is None
 
 
@@ -115,6 +115,9 @@ def test_a_wrapper_searches_and_scores_at_the_gamma_inside_it():
     given = ThresholdAbstainer(GaussianNB(), gamma=0.9, random_state=0).fit(X, y)
     assert left_out.threshold_ == given.threshold_
     assert left_out.score(X, y) == given.score(X, y)
+    usual = ThresholdAbstainer(inner, gamma=0.7, random_state=0).fit(X, y)
+    assert (left_out.gamma, usual.gamma) == (None, 0.7)
+    assert usual.threshold_ < left_out.threshold_
 
 
 @pytest.mark.parametrize(
