@@ -22,7 +22,7 @@ from numpy.testing import assert_array_less, assert_equal
 from sklearn_humble import ThresholdAbstainer
 from sklearn_humble.review import ReviewQueue
 from sklearn_humble.review._queue import records as _records
-from sklearn_humble.review._store import database as _database
+from sklearn_humble.review._store.database import base as _database
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning"),
@@ -156,19 +156,21 @@ def test_killed_workers_lose_nothing_that_they_returned(shared, tmp_path):
     check_replies(shared, log)
 
 
-def test_workers_go_on_after_the_server_has_crashed(postgres, tmp_path):
-    url, log = postgres.new_url(), tmp_path / "replies"
+def test_workers_go_on_after_the_server_has_crashed(server, tmp_path, monkeypatch):
+    url, log = server.new_url(), tmp_path / "replies"
     log.touch()
     workers = [start(work_for_ever, url, name, log) for name in "ab"]
     try:
         wait_for_replies(log, 20)
         idle, told = ReviewQueue.open(url), ReviewQueue.open(url)
-        postgres.crash()
+        server.crash()
         try:
-            with pytest.raises(ConnectionError, match="safe to repeat"):
-                told.status()
+            with monkeypatch.context() as patch:
+                patch.setattr(_database, "TIMEOUT", 0.1)  # A pooler waits for its server.
+                with pytest.raises(ConnectionError, match="safe to repeat"):
+                    told.status()
         finally:
-            postgres.start()
+            server.start()
         assert idle.status().n_rows
         wait_for_replies(log, 20)
     finally:
@@ -195,8 +197,8 @@ def test_a_full_disk_loses_nothing(tmp_path):
     assert len(check_sums(queue)["id"]) == 300
 
 
-def test_a_server_that_cannot_write_loses_nothing(postgres):
-    queue = new_queue(url := postgres.new_url())
+def test_a_server_that_cannot_write_loses_nothing(server):
+    queue = new_queue(url := server.new_url())
     queue.route(P[:100])
     with connect(url) as other:
         other.execute(
@@ -304,8 +306,8 @@ def test_no_message_shows_a_password(tmp_path, monkeypatch):
     assert not os.listdir()
 
 
-def test_a_wrong_password_is_not_shown(postgres):
-    message = refusal(postgres.new_url().replace(postgres.password, "sesame-0815"))
+def test_a_wrong_password_is_not_shown(server):
+    message = refusal(server.new_url().replace(server.password, "sesame-0815"))
     assert "authentication failed" in message
     assert "sesame" not in message
 
