@@ -110,6 +110,37 @@ def test_the_bound_holds_and_is_not_slack(case):
     assert 0 < n_broken <= binom.ppf(0.99, n_runs, delta)
 
 
+@pytest.mark.parametrize("source", ["guesses", "X"])
+def test_the_certificate_is_drawn_afresh_after_the_choice_to_stop(source, monkeypatch):
+    """The proof needs random numbers on which no earlier choice has depended."""
+    streams, draws = [], []
+    default_rng, draw = np.random.default_rng, LabelCertificate.draw
+
+    def noting_stream(seed):
+        rng = default_rng(seed)
+        streams.append(rng.bit_generator.state)
+        return rng
+
+    def noting_draw(*args):
+        state = args[-1].bit_generator.state
+        draws.append((state, draw(*args)))
+        return draws[-1][1]
+
+    y, guesses, confidence = service(2000)
+    params = {"guesses": guesses, "confidence": confidence}
+    if source == "X":
+        params = {"X": np.eye(3)[guesses] * confidence[:, None], "model": MultinomialNB()}
+    monkeypatch.setattr(np.random, "default_rng", noting_stream)
+    monkeypatch.setattr(LabelCertificate, "draw", noting_draw)
+    job = LabellingJob(**params, random_state=0)
+    finish(job, y)
+
+    *trials, (state, certificate) = draws
+    assert job._certificate is certificate
+    assert trials[-1][1].order is certificate.order  # That trial chose to stop.
+    assert streams.count(state) == 1  # Nothing else has drawn from this generator.
+
+
 def test_the_status_bounds_the_errors_on_the_way_and_forecasts_the_rest():
     job, y = outside_job(10_000, delta=0.001)
     totals = []
