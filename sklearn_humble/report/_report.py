@@ -9,10 +9,11 @@ import numpy as np
 
 from .._inputs.groups import By
 from .._inputs.types import Estimator, Features, Labels, Weights
-from .._wrapping.nesting import outermost
 from ..review import ReviewQueue
-from ._html import counted, document, scoped, soft, text
-from ._model import Cases, model_sections
+from ._figures.cases import Cases
+from ._figures.model import ModelFigures
+from ._page.markup import Content, Html, document, fill, joined, scoped, soft
+from ._page.model import model_page
 from ._queue import queue_sections
 
 
@@ -21,12 +22,12 @@ class _Report:
     """A report: `html` is the whole page, `save` writes it, and a notebook shows it."""
 
     _title: str
-    _body: str = field(repr=False)
+    _body: Html = field(repr=False)
 
     @property
     def html(self) -> str:
         """The page, as a complete HTML document."""
-        return document(self._title, self._body)
+        return document(self._title, self._body).source
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the page to a file."""
@@ -36,7 +37,7 @@ class _Report:
         return f"<report {self._title!r}: see its html, or save it>"
 
     def _repr_html_(self) -> str:
-        return self._body
+        return self._body.source
 
 
 def make_report(
@@ -118,7 +119,9 @@ def make_report(
         }
         _refuse(given, "A report on a queue comes from the queue's own records")
         heading = "What the queue decided"
-        about, sections = queue_sections(model, start, stop)
+        sentence, parts = queue_sections(model, start, stop)
+        about: Content = Html(sentence)
+        sections: list[Content] = [Html(part) for part in parts]
     else:
         if not hasattr(model, "predict_proba"):
             raise TypeError(
@@ -128,18 +131,14 @@ def make_report(
         if X is None or y is None:
             raise TypeError("A report on a model needs labelled rows, as X and y.")
         _refuse({"start": start, "stop": stop}, "A report on a model covers all rows of X")
-        heading, cases = "What the model decides", Cases(model, X, y, sample_weight)
-        about = (
-            f"{text(type(outermost(model).model).__name__)}, tried on "
-            f"{counted(len(cases.y))} whose right answer is known."
-        )
-        if cases.is_weighted:
-            about += " Shares are weighted. Counts are of the cases that have any weight."
-        sections = model_sections(cases, by, baseline)
-    title = heading if title is None else str(title)
-    about += f" Made on {date.today().isoformat()} with sklearn-humble {__version__}."
-    top = f"<h1>{text(title)}</h1><p>{soft(about)}</p>"
-    return _Report(title, scoped("\n".join([top, *sections])))
+        heading = "What the model decides"
+        cases = Cases(model, X, y, sample_weight)
+        about, sections = model_page(ModelFigures.of(cases, by, baseline))
+    if title is not None:
+        heading = str(title)
+    made = f"Made on {date.today().isoformat()} with sklearn-humble {__version__}."
+    top = fill("<h1>{}</h1><p>{}</p>", heading, soft(joined([about, made], " ")))
+    return _Report(heading, scoped([top, *sections]))
 
 
 def _refuse(arguments: dict[str, object], reason: str) -> None:

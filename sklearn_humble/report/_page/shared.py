@@ -1,0 +1,157 @@
+"""What the pages on a model and on a queue share: promises, and errors over time."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._rules.limits import Limit
+from .._figures.breakdown import Periods
+from .._figures.verdicts import MOST_GROWTH, Finding, Verdict
+from .charts import Chart
+from .markup import (
+    BAD,
+    GOOD,
+    MOST_LINES,
+    OPEN,
+    Content,
+    Html,
+    above,
+    aside,
+    badge,
+    bold,
+    fill,
+    joined,
+    note,
+    section,
+    soft,
+    table,
+    whole,
+)
+from .words import count_of, counted, level, percent, spans, with_range
+
+_VERDICTS = {
+    Verdict.BROKEN: ("broken", BAD),
+    Verdict.UNDECIDED: ("too few rows to tell", OPEN),
+    Verdict.KEPT: ("kept", GOOD),
+    None: ("no verdict", OPEN),
+}
+
+
+@dataclass(frozen=True)
+class LimitWords:
+    """Words for limits, whose classes and groups are places in these lists of names."""
+
+    classes: list[Html]
+    groups: list[Html]
+
+    def promise(self, limit: Limit, allowed: tuple[float, float]) -> Html:
+        """Return a sentence such as "At most 5% of the answers are wrong"."""
+        least, most = map(level, allowed)
+        answered = "of the cases are answered"
+        rest: Content
+        if limit.kind == "coverage":
+            start, rest = "About", aside(answered, f"{least} to {most} will do")
+        elif limit.kind == "min_coverage":
+            start, rest = "At least", aside(answered, f"{least} will do")
+        elif limit.label is None:
+            start, rest = "At most", "of the answers are wrong"
+        elif limit.kind == "max_risk":
+            start = "At most"
+            rest = fill("of the answers “{}” are wrong", self.classes[limit.label])
+        else:
+            start, name = "At most", self.classes[limit.label]
+            rest = fill("of the cases that are truly “{}” get a wrong answer", name)
+        bound = bold(level(limit.level))
+        if limit.group is None:
+            return joined([start, bound, rest], " ")
+        group = self.groups[limit.group]
+        return fill("In group {}: {} {} {}", group, start.lower(), bound, rest)
+
+
+def promise_table(
+    findings: list[Finding],
+    words: LimitWords,
+    n_rows: int,
+    *,
+    judge: bool = True,
+    if_none: str = "",
+) -> Html:
+    """List the promises, the broken ones first. The findings come from `n_rows` rows.
+
+    `if_none` stands in the place of an unknown share, if the usual words would be wrong.
+    """
+    verdicts: list[Verdict | None] = [None] * len(findings)
+    ranked = list(zip(findings, verdicts, strict=True))
+    remarks = []
+    if judge:
+        verdicts = [finding.verdict for finding in findings]
+        ranked = sorted(zip(findings, verdicts, strict=True), key=lambda p: p[0].verdict)
+        remarks.append(
+            "A promise is kept if the whole range meets it, and broken if none of the "
+            "range does."
+        )
+
+    lines = []
+    for finding, verdict in ranked[:MOST_LINES]:
+        outcome = badge(*_VERDICTS[verdict])
+        if verdict == Verdict.UNDECIDED:
+            outcome = above(outcome, _what_would_tell(finding, n_rows))
+        promise = words.promise(finding.limit, finding.allowed)
+        lines.append([promise, _measured(finding, if_none), outcome])
+
+    if Verdict.UNDECIDED in verdicts:
+        remarks.append("The number of cases that would tell assumes that the share stays.")
+    if len(findings) > MOST_LINES:
+        tally = "; ".join(f"{_VERDICTS[v][0]}: {n:,}" for v, n in Counter(verdicts).items())
+        remarks.append(
+            f"These are {MOST_LINES} of {counted(len(findings), 'promise')} ({tally}). "
+            "Among many, up to 1 in 40 may seem broken by chance."
+        )
+    header = ["Promise", "On these cases (range)", "Verdict"]
+    return joined([table(header, lines), note(*remarks)])
+
+
+def _measured(finding: Finding, if_none: str) -> Html:
+    share = finding.share
+    if share.n_rows:
+        return joined([with_range(share), soft(count_of(share))], " ")
+    if finding.limit.kind == "max_risk":
+        return with_range(share, if_none or "no answers")
+    return with_range(share, if_none or "no cases")
+
+
+def _what_would_tell(finding: Finding, n_rows: int) -> str:
+    if np.isnan(finding.share.value):
+        noun = "such case"
+        if finding.limit.kind == "max_risk":
+            noun = "checked answer"
+        return f"it takes {counted(finding.fewest_rows_to_keep(), noun)} or more"
+    needed = finding.rows_to_tell(n_rows)
+    if needed is None:
+        return f"so near the limit that {counted(MOST_GROWTH * n_rows)} would not tell"
+    return f"about {counted(needed)} would tell"
+
+
+def over_time(periods: Periods, if_none: str = "no answers") -> Html:
+    """Return the section with each period's first and last time, referrals and errors."""
+    highest = np.nanmax([*(risk.high for risk in periods.risk), periods.max_risk or 0])
+    chart = Chart("Period", "Wrong answers", highest)
+    lines = []
+    for i, span in enumerate(spans(periods.ends)):
+        x = (i + 0.5) / len(periods.ends)
+        chart.tick(x, str(i + 1))
+        chart.dot_with_range(x, periods.risk[i])
+        ends = joined(map(whole, dict.fromkeys(span)), " to ")  # A single day stands once.
+        name = soft(joined([bold(f"{i + 1}."), ends], " "))
+        risk = with_range(periods.risk[i], if_none)
+        lines.append([name, percent(periods.referred[i]), risk])
+    if periods.max_risk is not None:
+        limit = periods.max_risk
+        chart.dashed_line(limit, limit, f"limit {level(limit)}")
+    content = fill(
+        '<div class="hr-row"><div>{}</div><div class="hr-wide">{}</div></div>',
+        chart.svg("The share of wrong answers in each period"),
+        table(["Period", "Referred", "Wrong answers (range)"], lines),
+    )
+    return section("Wrong answers over time", content)
