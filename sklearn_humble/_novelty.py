@@ -10,7 +10,6 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from ._encode.column import open_table
 from ._encode.table import Table, fit_table
 from ._encode.time_order import find_times
-from ._estimator.base import DEFAULT_GAMMA
 from ._folds import assign_folds
 from ._guard.neighbors import MAX_ROWS, TIME_BLOCKS, Neighbors, fit_neighbors
 from ._guard.reading import for_the_guard
@@ -48,8 +47,9 @@ class NoveltyAbstainer(BaseWrapper):
         The columns that the default detector reads as categories though they hold
         numbers: names, positions or a mask. ``"from_dtype"`` means those of a
         categorical dtype. Words need no marking. The wrapped estimator is not told of this.
-    gamma : float in [0, 1], default=0.7
-        What an abstention is worth in `score`. It changes no decision.
+    gamma : float in [0, 1], default=None
+        What an abstention is worth in `score`. It changes no decision. None takes the gamma
+        of a model inside, or else 0.7.
     abstain_label : str or number, default="auto"
         What `predict` returns for an abstention: by default -1 for numeric labels and
         ``"abstain"`` for strings.
@@ -96,7 +96,7 @@ class NoveltyAbstainer(BaseWrapper):
         detector: Estimator = None,
         false_alarm_rate: float = 0.01,
         categorical_features: Any = "from_dtype",
-        gamma: float = DEFAULT_GAMMA,
+        gamma: float | None = None,
         abstain_label: Label = "auto",
         random_state: Seed = None,
     ) -> None:
@@ -176,7 +176,7 @@ class NoveltyAbstainer(BaseWrapper):
 
     def _check_parameters(self) -> None:
         check_number(self.false_alarm_rate, "false_alarm_rate", "[0, 1)")
-        check_number(self.gamma, "gamma", "[0, 1]")
+        check_number(self._price(), "gamma", "[0, 1]")
         if self.detector is not None and not hasattr(self.detector, "score_samples"):
             raise TypeError(
                 f"detector must have score_samples, got {self.detector!r}. "
