@@ -1,8 +1,19 @@
-"""The guard, from format 4 to format 5."""
+"""The guard and the hashes of a model's own rows, from format 4 to format 5."""
+
+import numpy as np
 
 from .._inputs.types import State
+from .schema_1_fingerprints import upgrade_fingerprints
 
 
 def upgrade(state: State, classes: set[str]) -> State:
     """Convert the state, fitted or not, of an object of these classes."""
+    if state.get("_own_rows") is not None:
+        state["_own_rows"] = _sealed_rows(state["_own_rows"])
     return state
+
+
+def _sealed_rows(own_rows: State) -> State:
+    """The hashes were open, and could be solved for the rows."""
+    sealed = upgrade_fingerprints(own_rows["hashes"].view(np.int64).tolist())
+    return own_rows | {"hashes": np.array(sorted(sealed), np.uint64), "is_format_4": True}

@@ -1,0 +1,207 @@
+"""The one rule on copies: which equal rows are one observation that was repeated.
+
+A model knows a copy of a training row by heart, so copies must share a fold, and a
+guarantee must count them once. But rows of a few discrete columns are equal by chance, and
+so are form letters. New rows will repeat those too, so each stands for itself.
+
+Equal rows are copies unless chance explains them, which it does in three ways:
+
+- Their cells are common: each half of the row also occurs with other halves.
+- Equal rows of the table often differ in their label, which copies cannot.
+- They are a form letter: far more frequent than the usual row of their class.
+
+Each class is judged by itself, since often only one was oversampled.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._hashes import copy_numbers, hash_rows
+from .._inputs.containers import count_rows, table_shape, take_columns, take_rows
+from .._inputs.types import Features, Labels
+
+# Of the rows that are taken for copies, this share may be repeats by chance.
+_FALSE_DISCOVERY_RATE = 0.2
+_FORM_LETTER = 10  # It comes so many times as often as the median row of its class.
+# Fewer distinct rows than these are a list of cases, and no sample that was copied.
+_FEW_IN_A_TABLE = 50
+_FEW_IN_A_CLASS = 10
+
+
+def find_copies(
+    X: Features, y: Labels = None, texts: Sequence[str] | None = None
+) -> np.ndarray | None:
+    """Return (n_rows,) numbers that only copies share, or None if X has no copies.
+
+    The numbers count from 0, in the order of the rows. If X has free text, give each row's
+    main text, or "" where it has none. Rows are then equal if their texts are.
+    """
+    n_rows = count_rows(X)
+    classes = np.zeros(n_rows, np.intp) if y is None else _numbered(np.asarray(y))
+    if texts is None:
+        originals = _originals_of_rows(X, classes)
+    else:
+        originals = np.arange(n_rows)
+        places = {"": 0}
+        patterns = np.array([places.setdefault(text, len(places)) for text in texts])
+        if len(rows := np.flatnonzero(patterns > 0)):
+            originals[rows] = rows[_originals_of_texts(patterns[rows], classes[rows])]
+        if len(rows := np.flatnonzero(patterns == 0)):
+            originals[rows] = rows[_originals_of_rows(take_rows(X, rows), classes[rows])]
+    if (originals == np.arange(n_rows)).all():
+        return None
+    return _numbered(originals)
+
+
+def find_same_cases(X: Features) -> np.ndarray:
+    """Return (n_rows,) numbers from 0, shared by rows for which one label will do.
+
+    These are the equal rows whose cells are not common. Here a form letter counts too.
+    """
+    hashes, firsts, patterns = np.unique(hash_rows(X), True, True)
+    if len(firsts) == len(patterns):
+        return np.arange(len(patterns))
+    chance = _chance_by_cells(take_rows(X, firsts), hashes)
+    is_copied = np.bincount(patterns) > 1
+    is_copied[is_copied] = _are_discoveries(chance[is_copied], n_tests=len(firsts))
+    rows = np.arange(len(patterns))
+    return _numbered(np.where(is_copied[patterns], firsts[patterns], rows))
+
+
+def first_of_each(copies: np.ndarray) -> np.ndarray:
+    """Return the sorted positions of the rows that are no copy of an earlier one."""
+    return np.sort(np.unique(copies, return_index=True)[1])
+
+
+def counted_once(
+    splits: list[tuple[np.ndarray, np.ndarray]], copies: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return (train, test) splits for a guarantee, whose test rows must be independent.
+
+    One row of each set of copies is tested, by a model that trained on none of them.
+    """
+    is_tested = np.zeros(copies.max() + 1, dtype=bool)
+    result = []
+    for train, test in splits:
+        test = test[first_of_each(copies[test])]
+        test = test[~is_tested[copies[test]]]
+        is_tested[copies[test]] = True
+        if len(test):
+            result.append((train[~np.isin(copies[train], copies[test])], test))
+    return result
+
+
+def _originals_of_rows(X: Features, y: np.ndarray) -> np.ndarray:
+    """Return the position of each row's original, which may be the row itself."""
+    hashes, firsts, patterns = np.unique(hash_rows(X), True, True)
+    if len(firsts) == len(y):
+        return np.arange(len(y))
+    by_cells = _chance_by_cells(take_rows(X, firsts), hashes)
+    chance = np.maximum(by_cells[patterns], _chance_by_labels(patterns, y))
+    return _originals(patterns, y, chance, fewest=2)
+
+
+def _originals_of_texts(patterns: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Nobody writes the same text by chance, but a class may be a few form letters."""
+    return _originals(_numbered(patterns), y, np.zeros(len(y)), fewest=_FEW_IN_A_CLASS)
+
+
+def _originals(
+    patterns: np.ndarray, y: np.ndarray, chance: np.ndarray, fewest: int
+) -> np.ndarray:
+    """Return the position of each row's original. All arrays are (n_rows,).
+
+    Equal rows share a number in `patterns`. `chance` is the probability that another,
+    independent sample of this size would hold that row as well. A class needs the `fewest`
+    distinct rows to have a usual one.
+    """
+    firsts = np.unique(patterns, return_index=True)[1]
+    is_list = len(firsts) < _FEW_IN_A_TABLE
+    originals = np.arange(len(y))
+    if not is_list:
+        originals = _undo_stacking(patterns, y, chance)
+    is_original = originals == np.arange(len(y))
+    sizes = np.bincount(patterns[is_original])
+
+    is_copied = np.zeros(len(firsts), dtype=bool)
+    for own in _split_by(y[firsts]):
+        usual_size = np.median(sizes[own])
+        if is_list or len(own) < fewest:
+            usual_size = 1
+        repeated = own[(sizes[own] > 1) & (sizes[own] < _FORM_LETTER * usual_size)]
+        is_copied[repeated] = _are_discoveries(chance[firsts[repeated]], n_tests=len(own))
+    return np.where(is_copied[patterns], firsts[patterns], originals)
+
+
+def _undo_stacking(patterns: np.ndarray, y: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    """Return each row's original, in the classes whose counts all share a factor.
+
+    Such a class was stacked on itself, whatever repeats by chance it had before. Only a
+    design that has every combination of its cells equally often is left alone.
+    """
+    originals = np.arange(len(y))
+    for rows in _split_by(y):
+        own = _numbered(patterns[rows])
+        sizes = np.bincount(own)
+        factor = np.gcd.reduce(sizes)
+        is_design = sizes.max() == factor and chance[rows].min() >= 1
+        if factor > 1 and len(sizes) >= _FEW_IN_A_CLASS and not is_design:
+            # Every `factor` rows of one pattern are one observation.
+            observation = own * len(rows) + copy_numbers(own) // factor
+            _, firsts, numbers = np.unique(observation, True, True)
+            originals[rows] = rows[firsts[numbers]]
+    return originals
+
+
+def _chance_by_cells(X: Features, hashes: np.ndarray) -> np.ndarray:
+    """Estimate for each of these distinct rows how likely the others are to form it.
+
+    Cut the columns in two. If a of the other rows share its left part, b its right part
+    and c neither, then the two parts meet with a chance of about a * b / c. That is 0 for
+    a row with a measurement of its own, and 1 in a table of all combinations. Columns on
+    one side may depend on each other in any way, so the most telling of three cuts counts.
+    """
+    chance, shape = np.zeros(len(hashes)), table_shape(X)
+    if len(shape) != 2:
+        return chance
+    for cut in {round(shape[1] * share) for share in (0.25, 0.5, 0.75)} - {0, shape[1]}:
+        left = hash_rows(take_columns(X, list(range(cut))))
+        right = hashes - left  # A hash is a sum over cells.
+        a, b = _count_others(left), _count_others(right)
+        c = len(hashes) - 1 - a - b
+        chance = np.maximum(chance, a * b / np.maximum(c, 1))
+    return chance
+
+
+def _chance_by_labels(patterns: np.ndarray, y: np.ndarray) -> float:
+    """Return the share of the smaller classes' distinct rows that another class has too."""
+    pairs = np.unique(patterns * (y.max() + 1) + y)
+    pattern, label = np.divmod(pairs, y.max() + 1)
+    is_smaller = label != np.bincount(label).argmax()
+    if not is_smaller.any():
+        return 0.0
+    return float((_count_others(pattern) > 0)[is_smaller].mean())
+
+
+def _are_discoveries(p_values: np.ndarray, n_tests: int) -> np.ndarray:
+    """Benjamini and Hochberg's procedure, where the other tests have a p-value of 1."""
+    ordered = np.sort(p_values)
+    limits = _FALSE_DISCOVERY_RATE * np.arange(1, len(ordered) + 1) / n_tests
+    return p_values <= ordered[ordered <= limits].max(initial=-1)
+
+
+def _count_others(values: np.ndarray) -> np.ndarray:
+    """Return for each value how many others equal it."""
+    numbers = _numbered(values)
+    return np.bincount(numbers)[numbers] - 1
+
+
+def _split_by(y: np.ndarray) -> list[np.ndarray]:
+    """Return the rising positions of each class that occurs."""
+    order = np.argsort(y, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(y[order])) + 1)
+
+
+def _numbered(values: np.ndarray) -> np.ndarray:
+    return np.unique(values, return_inverse=True)[1]

@@ -1,0 +1,102 @@
+"""The one rule on copies, by itself and in the estimators that follow it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from sklearn_humble._estimator.own_rows import sketch_rows
+from sklearn_humble._folds import assign_folds
+from sklearn_humble._folds.copies import counted_once, find_copies, find_same_cases
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(700, 5))
+Y = (X[:, 0] + RNG.normal(size=700) > 1.2).astype(int)
+BITS = RNG.integers(2, size=(700, 10))
+RARE = np.flatnonzero(Y)
+REPEATED = {
+    "three times": RNG.permutation(np.tile(np.arange(700), 3)),
+    "twenty times": np.repeat(np.arange(100), 20),
+    "some of them": np.r_[:700, :200],
+    "bootstrap": RNG.integers(700, size=2000),
+    "one class": np.r_[:700, RNG.choice(RARE, 500)],
+    "a very rare class": np.r_[np.flatnonzero(Y == 0), RNG.choice(RARE[:6], 500)],
+}
+
+
+def are_same_sets(a, b):
+    return len(set(zip(a, b, strict=True))) == len(set(a)) == len(set(b))
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, sparse.csr_array, list])
+@pytest.mark.parametrize("how", REPEATED)
+def test_copies_are_found(how, container):
+    rows = REPEATED[how]
+    assert are_same_sets(find_copies(container(X[rows]), Y[rows]), rows)
+
+
+def by_chance():
+    rng = np.random.default_rng(0)
+    levels = pd.DataFrame(rng.integers(4, size=(3000, 5))).astype(str)
+    marker, product = rng.normal(size=(3000, 1)).round(2), rng.integers(200, size=3000)
+    design = np.tile(np.indices((2,) * 6).reshape(6, -1).T, (20, 1))
+    return {
+        "no repeats": (X, Y),
+        "flags": (BITS, BITS.sum(axis=1) % 2),
+        "dummies": (pd.get_dummies(levels), levels[0] == "1"),
+        "a rounded marker": (marker, rng.normal(size=3000) + marker[:, 0] > 2),
+        "a catalogue": (X[product], rng.normal(size=3000) + X[product, 0] > 0),
+        "a list of cases": (X[product % 20], product % 2),
+        "a full design": (design, design.sum(axis=1) % 2),
+        "a form letter": (np.r_[X, np.zeros((100, 5))], np.r_[Y, [0] * 100]),
+    }
+
+
+@pytest.mark.parametrize("name", by_chance())
+def test_repeats_by_chance_are_no_copies(name):
+    assert find_copies(*by_chance()[name]) is None
+
+
+def test_a_stacked_table_keeps_its_repeats_by_chance():
+    copies = find_copies(np.tile(BITS, (3, 1)), np.tile(Y, 3))
+    assert np.bincount(copies).tolist() == [3] * 700
+
+
+def test_texts_follow_the_same_rule():
+    rows = np.r_[np.flatnonzero(Y == 0), np.repeat(RARE[:20], 25)]
+    texts = [f"text {row}" for row in rows] + ["form letter"] * 100 + [""] * 30
+    y = np.r_[Y[rows], [0] * 130]
+    copies = find_copies(np.arange(len(y))[:, None], y, texts)
+    assert are_same_sets(copies, np.r_[rows, 1000:1130])
+    # A class may be nothing but a few form letters.
+    texts = [f"text {row}" for row in range(300)] + ["away", "on leave", "ill"] * 40
+    assert find_copies(np.zeros((420, 1)), [0] * 300 + [1] * 120, texts) is None
+
+
+def test_copies_share_a_fold_and_folds_stay_stratified():
+    rows = np.repeat(np.arange(700), 5)
+    folds = assign_folds(Y[rows], 5, np.random.default_rng(0), copies=rows)
+    assert np.ptp(folds.reshape(700, 5), axis=1).max() == 0
+    assert np.ptp(np.bincount(folds[Y[rows] == 1])) <= 5
+
+
+def test_a_guarantee_tests_each_set_of_copies_once_and_unseen():
+    copies, every = REPEATED["three times"], np.arange(2100)
+    splits = [(every[every % 5 != k], every[every % 5 == k]) for k in range(5)]
+    splits = counted_once(splits, copies)
+    assert sorted(copies[np.concatenate([test for _, test in splits])]) == list(range(700))
+    assert not any(np.isin(copies[test], copies[train]).any() for train, test in splits)
+
+
+def test_a_model_of_copied_rows_knows_them_again():
+    own = sketch_rows(np.tile(X[:400], (3, 1)), np.tile(Y[:400], 3))
+    assert own.are_among(X[:400])
+    assert not own.are_among(X[400:])
+    marker, y = by_chance()["a rounded marker"]
+    assert not sketch_rows(marker[:2000], y[:2000]).are_among(marker[2000:])
+
+
+def test_one_label_does_for_copies_and_form_letters_but_not_for_flags():
+    texts = ["form letter"] * 50 + [f"text {i // 2}" for i in range(100)]
+    assert are_same_sets(find_same_cases(texts), texts)
+    assert len(set(find_same_cases(BITS))) == 700
