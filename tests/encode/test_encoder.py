@@ -63,3 +63,12 @@ def test_a_column_moves_only_its_own_inputs_and_the_mixed_ones(small):
         own = (owners == position) & (np.ptp(before, axis=0) > 0)
         assert own.any()
         assert_array_equal(changed[owners != MIXED], own[owners != MIXED])
+
+
+def test_a_target_encoding_never_sees_its_own_rows_label(make_table_model):
+    """Labels are drawn by lot, so a model that is sure has read them from its inputs."""
+    customers = pd.DataFrame({"customer": [f"customer_{i // 3}" for i in range(N)]})
+    by_lot = np.random.default_rng(1).integers(2, size=N)
+    model = make_table_model(gamma=0).fit(customers, by_lot)
+    assert model._encoder.target_encodings
+    assert model.predict_proba(customers).max(axis=1).mean() < 0.6
