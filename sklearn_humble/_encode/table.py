@@ -23,6 +23,7 @@ from .column import Column, RawTable, Reader, as_declared, open_table
 from .dates import DateReader
 from .numbers import EmptyReader, NumberReader
 from .text import TextReader
+from .ticks import with_ticks
 
 # The kinds of column. The first to recognise a column takes it, and the last takes any.
 READERS = TextReader, EmptyReader, NumberReader, DateReader, CategoryReader
@@ -42,6 +43,7 @@ class Table:
     readers: dict[int, Reader]  # By position. Columns of plain numbers are left out.
     # The share of each column's cells that are missing or unknown in ordinary rows.
     usual_unread: np.ndarray | None = None
+    tick_centers: np.ndarray | None = None  # Only in old saved models; see `ticks.py`.
 
     def reader(self, position: int) -> Reader:
         return self.readers.get(position, _PLAIN)
@@ -65,6 +67,8 @@ class Table:
 
     def open(self, estimator: Estimator, X: Features) -> RawTable:
         """Open X, and refuse other columns than those that the estimator was fitted on."""
+        if self.tick_centers is not None:
+            X = with_ticks(X, self.tick_centers)
         raw, width = open_table(X), estimator.n_features_in_
         if raw.names == self.names and raw.shape[1] == width:
             return raw

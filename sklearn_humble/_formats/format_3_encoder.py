@@ -1,29 +1,15 @@
 """From format 3 to 4: the table and the network's inputs become the encoder."""
 
 import unicodedata
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._encode.categories import CATEGORY, IDS, CategoryReader, Indicators, TargetEncoding
-from .._encode.column import RawTable, Reader
-from .._encode.dates import DateReader
-from .._encode.embedding import Embedding
-from .._encode.encoder import Encoder
-from .._encode.numbers import EmptyReader, NumberReader
-from .._encode.scaling import NumericFeatures, Scaling
-from .._encode.table import Table
-from .._encode.terms import Vocabulary, hash_terms
-from .._encode.text import TextReader
-from .._encode.text_model import TextModel
-from .._guard.reading import StrangenessReader
-from .._inputs.cells import DATE, MISSING, MOMENT, TEXT
-from .._inputs.containers import as_frame
-from .._inputs.plain import saved
-from .._inputs.types import Estimator, Features, State
+from .._inputs.types import State
+
+_CYCLES_PER_DATE = 3
+_WORD_PLACES = 64
 
 
 def upgrade(state: State, classes: set[str]) -> State:
@@ -41,54 +27,91 @@ def upgrade(state: State, classes: set[str]) -> State:
     return state | {"_encoder": encoder, "_predictor": predictor}
 
 
-def _encoder(table: State, inputs: State, n_columns: int, time: int | None) -> Encoder:
-    features, marks = NumericFeatures(**inputs["columns"]), inputs["indicators"]
+def _record(name: str, **fields: Any) -> State:
+    """Return the saved form of one of format 4's private classes."""
+    return {"__type__": name} | fields
+
+
+def _mapping(entries: dict) -> State:
+    """Return the saved form of a dict whose keys may be anything."""
+    return {"__type__": "builtins.dict", "arguments": [list(entries.items())]}
+
+
+def _encoder(table: State, inputs: State, n_columns: int, time: int | None) -> State:
+    marks = inputs["indicators"]
     scaling = {"empty": np.zeros_like(inputs["scaling"]["varies"])} | inputs["scaling"]
     # Why a column was left out was not saved.
-    n_logits = 0 if inputs["offsets"] is None else len(inputs["offsets"])
-    kept = np.append(features.columns(n_columns + n_logits), marks["columns"])
-    left_out = np.setdiff1d(np.arange(n_columns), kept).tolist()
-    return Encoder(
+    set_aside = dict.fromkeys(_left_out(inputs, n_columns), "it did not help in training")
+    return _record(
+        "Encoder",
         table=_table(table),
         n_columns=n_columns,
         text_model=table["text"] and _text_model(table["text"]),
-        features=features,
-        scaling=Scaling(**scaling),
+        features=_record("NumericFeatures", **inputs["columns"]),
+        scaling=_record("Scaling", **scaling),
         embedding=inputs["embedding"] and _embedding(inputs["embedding"]),
-        indicators=Indicators(
-            marks["columns"], marks["codes"], marks["shares"], marks["stand_ins"]
+        indicators=_record(
+            "Indicators",
+            columns=marks["columns"],
+            codes=marks["codes"],
+            means=marks["shares"],
+            unknown=marks["stand_ins"],
         ),
-        target_encodings=[TargetEncoding(**column) for column in inputs["shares"]],
+        target_encodings=[_record("TargetEncoding", **own) for own in inputs["shares"]],
         time_column=time,
-        set_aside=dict.fromkeys(left_out, "it did not help in training"),
+        set_aside=_mapping(set_aside),
     )
 
 
-def _table(old: State) -> Table:
+def _left_out(inputs: State, n_columns: int) -> list[int]:
+    """Return the columns of X that give the network no input."""
+    features = inputs["columns"]
+    numbers = features["numbers"]
+    if numbers is None:  # Every column, and then the logits of any text.
+        n_logits = 0 if inputs["offsets"] is None else len(inputs["offsets"])
+        numbers = np.arange(n_columns + n_logits)
+    used = np.append(numbers, np.repeat(features["dates"], _CYCLES_PER_DATE))
+    if features["kept"] is not None:
+        used = used[features["kept"]]
+    used = np.append(used, inputs["indicators"]["columns"])
+    return np.setdiff1d(np.arange(n_columns), used).tolist()
+
+
+def _table(old: State) -> State:
     readers = {column["index"]: _reader(column) for column in old["columns"]}
+    table = _record(
+        "Table", names=old["names"], readers=_mapping(readers), usual_unread=old["unread"]
+    )
     if old["tick_centers"] is None:
-        return Table(old["names"], readers, old["unread"])
-    return TickTable(old["names"], readers, old["unread"], old["tick_centers"])
+        return table
+    return table | _record("TickTable", centers=old["tick_centers"])
 
 
-def _reader(column: State) -> Reader:
+def _reader(column: State) -> State:
     kind = column["kind"]
-    if kind == MISSING:
-        return EmptyReader()
-    if kind == CATEGORY:
-        return CategoryReader(column["levels"], CATEGORY if column["levels"] else IDS)
-    if kind == TEXT:
-        return TextReader(column["levels"])
+    if kind == "nothing":
+        return _record("EmptyReader")
+    if kind == "categories":
+        if not column["levels"]:
+            kind = "ids"
+        return _record("CategoryReader", levels=_mapping(column["levels"]), kind=kind)
+    if kind == "text":
+        return _record("TextReader", levels=_mapping(column["levels"]), kind=kind)
     if kind == "strangeness of text":
-        hashes = np.unique(hash_terms(column["grams"].splitlines(), "characters"))
-        alphabet = "".join(sorted(set(column["grams"])))
-        return StrangenessReader(hashes, alphabet, all_marks(), added=10, added_new=0)
-    if kind in (DATE, MOMENT):
-        return DateReader(kind, column["blanks"])
-    return NumberReader(kind, column["blanks"])
+        return _record(
+            "StrangenessReader",
+            hashes=np.unique(_hash_pieces(column["grams"].splitlines())),
+            alphabet="".join(sorted(set(column["grams"]))),
+            dropped_marks=_all_marks(),
+            added=10,
+            added_new=0,
+        )
+    if kind in ("dates", "times with a zone"):
+        return _record("DateReader", kind=kind, blanks=column["blanks"])
+    return _record("NumberReader", kind=kind, blanks=column["blanks"])
 
 
-def _text_model(old: State) -> TextModel:
+def _text_model(old: State) -> State:
     """The terms were spelt out, one a line, and unknown ones did not count.
 
     Its network has only seen logits that stay as they are, so a stream must not move them.
@@ -97,59 +120,75 @@ def _text_model(old: State) -> TextModel:
     for own, weights in zip(old["vocabularies"], old["coefficients"], strict=True):
         column, analyzer = own["column"], own["analyzer"]
         terms = own["terms"].split("\n") if own["terms"] else []
-        hashes = hash_terms(terms, analyzer)
+        hashes = _hash_terms(terms, analyzer)
         order = np.argsort(hashes)
         spelt = "".join(v["terms"] for v in old["vocabularies"] if v["column"] == column)
-        alphabet = "".join(sorted(set(spelt) - {"\n", "\0"}))
-        learnt = hashes[order], own["idf"][order]
-        vocabularies.append(
-            Vocabulary(column, analyzer, all_marks(), alphabet, *learnt, 0.0)
+        vocabulary = _record(
+            "Vocabulary",
+            column=column,
+            analyzer=analyzer,
+            dropped_marks=_all_marks(),
+            alphabet="".join(sorted(set(spelt) - {"\n", "\0"})),
+            hashes=hashes[order],
+            idf=own["idf"][order],
+            unknown_idf=0.0,
         )
+        vocabularies.append(vocabulary)
         coefficients.append(weights[order])
-    return TextModel(
-        vocabularies,
-        coefficients,
-        old["intercept"],
-        old["hashes"],
-        old["held_out"],
+    return _record(
+        "TextModel",
+        vocabularies=vocabularies,
+        coefficients=coefficients,
+        intercept=old["intercept"],
+        hashes=old["hashes"],
+        held_out=old["held_out"],
         learns=False,
     )
 
 
 @cache
-def all_marks() -> str:
+def _all_marks() -> str:
     """Return the marks that format 3 dropped from every text."""
     return "".join(filter(unicodedata.combining, map(chr, range(0x20000))))
 
 
-def _embedding(old: State) -> Embedding:
-    """A ramp draws on one feature, and a whitened input on several."""
+def _embedding(old: State) -> State:
+    """Find the feature of each input: a ramp draws on one, a whitened input on several."""
     matrix = old["matrix"]
+    # The last row is the bias, and the last columns pass the scaled row through.
     draws = matrix[:-1, : -len(matrix)] != 0
     features = np.where(draws.sum(axis=0) == 1, draws.argmax(axis=0), -1)
-    return Embedding(matrix, old["low"], old["high"], features)
+    return _record(
+        "Embedding", matrix=matrix, low=old["low"], high=old["high"], features=features
+    )
 
 
-@saved
-@dataclass(frozen=True)
-class TickTable(Table):
-    """A table of release 0.1.0, which read polars' times as bare integers."""
-
-    centers: np.ndarray = field(default_factory=lambda: np.zeros(0))  # Of the columns.
-
-    def open(self, estimator: Estimator, X: Features) -> RawTable:
-        frame = as_frame(X)
-        if frame is not None and frame.implementation.is_polars():
-            pairs = zip(frame.iter_columns(), self.centers, strict=False)
-            ticks = [_ticks(*pair) for pair in pairs if pair[0].dtype.is_temporal()]
-            X = frame.with_columns(ticks).to_native()
-        return super().open(estimator, X)
+def _hash_terms(terms: list[str], analyzer: str) -> np.ndarray:
+    """Return format 4's int64 hash of each term. A pair of words has one space."""
+    if analyzer == "characters":
+        return _hash_pieces(terms)
+    firsts = _hash_pieces([term.rpartition(" ")[0] for term in terms])
+    lasts = _hash_pieces([term.rpartition(" ")[2] for term in terms])
+    return firsts * _factors(np.array([_WORD_PLACES])) + lasts
 
 
-def _ticks(column: Any, center: float) -> Any:
-    """The unit of training was not saved, but only one brings a date near its centre."""
-    if column.dtype != nw.Datetime:
-        return column.cast(nw.Int64)
-    options = [column.dt.timestamp(unit) for unit in ("ms", "us", "ns")]
-    sizes = np.log1p([abs(option.mean() or 0) for option in options])
-    return options[abs(sizes - np.log1p(abs(center))).argmin()]
+def _hash_pieces(pieces: list[str]) -> np.ndarray:
+    """Sum key(character) * factor(place) over each piece. The integers wrap around."""
+    owners = np.repeat(np.arange(len(pieces)), list(map(len, pieces)) or 0)
+    characters = [ord(character) for piece in pieces for character in piece]
+    places = [place % _WORD_PLACES for piece in pieces for place in range(len(piece))]
+    hashes = np.zeros(len(pieces), np.int64)
+    np.add.at(hashes, owners, _keys(characters) * _factors(np.array(places, np.int64)))
+    return hashes
+
+
+def _factors(places: np.ndarray) -> np.ndarray:
+    return _keys(2**32 + places) | 1
+
+
+def _keys(numbers: Any) -> np.ndarray:
+    """Return the output of SplitMix64 at these steps, counted from 0."""
+    bits = (np.asarray(numbers, np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (bits ^ (bits >> np.uint64(31))).view(np.int64)

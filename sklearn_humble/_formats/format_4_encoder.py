@@ -5,4 +5,17 @@ from .._inputs.types import State
 
 def upgrade(state: State, classes: set[str]) -> State:
     """Convert the state, fitted or not, of an object of these classes."""
-    return state
+    if "_table" in state:  # The guard has a table alone.
+        return state | {"_table": _table(state["_table"])}
+    if "_encoder" not in state:
+        return state
+    encoder = dict(state["_encoder"])
+    encoder["table"] = _table(encoder["table"])
+    return state | {"_encoder": encoder}
+
+
+def _table(old: State) -> State:
+    """A table that reads polars' times as bare integers had a type of its own."""
+    table = old | {"__type__": "Table"}
+    table["tick_centers"] = table.pop("centers", None)
+    return table
