@@ -24,13 +24,16 @@ from ._inputs.types import Features, Label, Labels, Seed, Weights
 from ._inputs.weights import training_weights
 from ._network.loss import all_probabilities
 from ._network.monotonic import column_signs
-from ._network.predictor import calibrated, decide_from_outputs
+from ._network.predictor import calibrated, largest_output
 from ._network.recipe import Settings
+from ._network.start import new_networks, start_fit
+from ._network.state import TrainingState
 from ._network.stream import train_on_batch
-from ._network.train import Trainer, TrainingState, new_networks, one_blas_thread, start_fit
-from ._rules.decisions import Decisions, Opinion, Request
+from ._network.threads import one_blas_thread
+from ._network.train import Trainer
+from ._rules.decisions import Decisions, Opinion, Request, chows_rule
 
-_ROWS_TO_SCALE = 100
+_ROWS_TO_SCALE = 100  # A stream's first batch should have so many.
 
 
 class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
@@ -39,18 +42,54 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
     The network has K + 1 outputs, the last for abstention, and is trained on
     ``-log(p_true + gamma * p_abstain)``. It takes raw tables: pandas and polars frames
     with text, dates and missing values, and dense or sparse arrays of numbers in any
-    unit. ``n_networks=1, class_loss_weight=0, decision="argmax"`` is the *plain recipe*:
-    that loss and nothing more. See :doc:`/tables` and :doc:`/method`.
+    unit. See :doc:`/tables`.
+
+    Most users set only `gamma`. The *other parameters* belong to the :doc:`method
+    </method>`, and their defaults suit tables of any size. ``n_networks=1,
+    class_loss_weight=0, decision="argmax"`` is the *plain recipe*: that loss and no more.
 
     Parameters
     ----------
+    gamma : float in [0, 1], default=0.7
+        The price of an abstention, where a right answer earns 1 and a wrong one 0. The
+        model answers where it is at least that sure, so at 0 it never abstains. Set it by
+        what a review and a mistake cost you. It is not a setting to tune.
+    categorical_features : "from_dtype", list, mask or None, default="from_dtype"
+        The columns of numbers that are codes of categories, by name, position or mask.
+        ``"from_dtype"`` takes those of a categorical dtype. Words need no marking.
+    text_features : "auto", list, mask or None, default="auto"
+        The columns of free text, by name, position or mask. ``"auto"`` takes prose and
+        messy names, but neither ids nor clean categories. A list of documents is a table of
+        one column. A text is cut after 10,000 characters. See :doc:`/text`.
+    time_column : str, int, "auto" or None, default="auto"
+        The column of dates or numbers that says when each row happened. The folds are then
+        blocks of time, and a trend is used only if it helps on later rows. ``"auto"`` takes
+        the column or index of times that the rows mostly follow, if any. See :doc:`/time`.
+    monotonic_cst : dict, array-like of shape (n_features,) or None, default=None
+        For two classes: 1 where the probability of ``classes_[1]`` must never fall as a
+        column of numbers rises, -1 where it must never rise, and 0 for no constraint. A
+        dict goes by name or position. It needs ``decision="calibrated"``. See
+        :doc:`/tables`.
+    class_weight : dict, "balanced" or None, default=None
+        Weights by label. Like row weights, they weight the objective too, so the
+        probabilities are those of the reweighted data.
+    abstain_label : str or number, default="auto"
+        What `predict` returns for an abstention: by default -1 for numeric labels and
+        ``"abstain"`` for strings.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the weights, the folds, the batches and dropout.
+    n_jobs : int or None, default=None
+        The number of threads that train the networks; -1 takes every core. It pays on
+        large tables, and the model is the same for every value.
+    verbose : bool, default=False
+        Print a line for each epoch.
+
+    Other Parameters
+    ----------------
     hidden_layer_sizes : int, sequence of int or "auto", default="auto"
         The widths of the ReLU layers. ``"auto"`` is two layers of 16 units for each class,
         but at least 64 and at most 128; a stream starts with 128. A model of more than 500
         million weights, over all its networks, is refused.
-    gamma : float in [0, 1], default=0.7
-        What an abstention is worth, where a right answer earns 1 and a wrong one 0.
-        At 0 the model never abstains.
     warmup_epochs : int, default=3
         The number of first epochs that are trained with gamma = 0.
     n_networks : int, default=5
@@ -73,41 +112,12 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         The most rows in a network's step. ``"auto"`` grows with the table, from 32 to 512.
     learning_rate_init : float, default=0.007
         Adam's step size. A calibrated `fit` raises it by up to 1.4 times for a large
-        ``"auto"`` batch, and from 25,000 rows ``max_iter="auto"`` lowers it with the cube
+        ``"auto"`` batch, and from 25,000 rows ``max_iter="auto"`` lowers it with the fifth
         root of their number. With ``decision="argmax"``, it falls to 0 along a cosine.
     max_iter : int or "auto", default="auto"
         The number of epochs. With ``"auto"``, a calibrated model stops once its held-out
         loss no longer falls, and from 37,500 rows an epoch is a part of a pass. A number
         runs that many passes. Either way, a calibrated model keeps its best epoch.
-    class_weight : dict, "balanced" or None, default=None
-        Weights by label. Like row weights, they weight the objective too, so the
-        probabilities are those of the reweighted data.
-    abstain_label : str or number, default="auto"
-        What `predict` returns for an abstention: by default -1 for numeric labels and
-        ``"abstain"`` for strings.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the weights, the folds, the batches and dropout.
-    verbose : bool, default=False
-        Print a line for each epoch.
-    categorical_features : "from_dtype", list, mask or None, default="from_dtype"
-        The columns of numbers that are codes of categories, by name, position or mask.
-        ``"from_dtype"`` takes those of a categorical dtype. Words need no marking.
-    n_jobs : int or None, default=None
-        The number of threads that train the networks; -1 takes every core. It pays on
-        large tables, and the model is the same for every value.
-    time_column : str, int, "auto" or None, default="auto"
-        The column of dates or numbers that says when each row happened. The folds are then
-        blocks of time, and a trend is used only if it helps on later rows. ``"auto"`` takes
-        the column or index of times that the rows mostly follow, if any. See :doc:`/time`.
-    text_features : "auto", list, mask or None, default="auto"
-        The columns of free text, by name, position or mask. ``"auto"`` takes prose and
-        messy names, but neither ids nor clean categories. A list of documents is a table of
-        one column. A text is cut after 10,000 characters. See :doc:`/text`.
-    monotonic_cst : dict, array-like of shape (n_features,) or None, default=None
-        For two classes: 1 where the probability of ``classes_[1]`` must never fall as a
-        column of numbers rises, -1 where it must never rise, and 0 for no constraint. A
-        dict goes by name or position. It needs ``decision="calibrated"``. See
-        :doc:`/tables`.
 
     Attributes
     ----------
@@ -231,14 +241,16 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             seed = draw_seed(self.random_state)
             data = self._training_set(X, y, sample_weight, groups)
             settings.layer_sizes(data.X.shape[1], data.n_classes)  # Refuse a huge one now.
-            data = self._fit_encoder(data, settings.n_folds, seed, not settings.calibrated)
+            data = self._fit_encoder(
+                data, settings.n_folds, seed, plain=not settings.calibrated
+            )
             trainer = start_fit(self._encoder, data, settings, seed)
             self._train(trainer, X=X, y=y, metadata={"sample_weight": sample_weight})
             self._warn_if_stuck(trainer)
-            held_out = trainer.kept.held_out
-            if trainer.out_of_fold and held_out and self._offers_out_of_fold():
-                proba = calibrated(held_out.outputs, self._predictor.calibration).T
-                self._note_held_out(X, data.rows[trainer.out_of_fold.sample], proba)
+            if settings.n_networks > 1:  # Each row was held out by one of the networks.
+                rows, outputs = trainer.out_of_fold()
+                proba = calibrated(outputs, self._predictor.calibration).T
+                self._keep_out_of_fold(X, data.rows[rows], proba)
         return self
 
     def partial_fit(
@@ -275,18 +287,22 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             if self.__sklearn_is_fitted__():
                 self._check_unchanged(settings, data)
                 encoder, data = self._encoder.extend(data)
-                networks = self._predictor, self._training
+                predictor, state = self._predictor, self._training
             else:
-                seed, self.history_ = draw_seed(self.random_state), {}
-                plain = not settings.calibrated
+                seed = draw_seed(self.random_state)
                 encoder, data = fit_encoder(
-                    data, settings.n_folds, seed, plain=plain, stream=True
+                    data, settings.n_folds, seed, plain=not settings.calibrated, stream=True
                 )
-                networks = new_networks(encoder, data, settings.for_a_new_stream(), seed)
-            trained = train_on_batch(encoder, *networks, data, settings)
-            self._encoder, self._predictor, self._training, line = trained
-            self.best_epoch_ = self._last_out_of_fold = None
-            self._record(line, None, 0.0)
+                predictor, state = new_networks(
+                    encoder, data, settings.for_a_new_stream(), seed
+                )
+                self.history_ = {}
+            self._encoder, self._predictor, self._training, line = train_on_batch(
+                encoder, predictor, state, data, settings
+            )
+            self.best_epoch_ = None
+            self._last_out_of_fold = None
+            self._record(line)
         return self
 
     def predict_proba(self, X: Features) -> np.ndarray:
@@ -331,26 +347,26 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         """The number of epochs trained."""
         return len(self.history_["loss"])
 
-    def _offers_out_of_fold(self) -> bool:
-        return self.n_networks != 1
-
     def _decide(self, X: Features, request: Request) -> Decisions:
-        matrix, calibration = (
-            self._read(X, request.check_batch),
-            self._predictor.calibration,
-        )
+        matrix = self._read(X, request.check_batch)
+        calibration = self._predictor.calibration
         check_number(self.gamma, "gamma", "[0, 1]")
 
         def proba_and_code(outputs: np.ndarray) -> np.ndarray:
-            codes = decide_from_outputs(outputs, calibration, self.gamma)
-            return np.vstack([calibrated(outputs, calibration), codes])
+            proba = calibrated(outputs, calibration)
+            if calibration is None:
+                codes = largest_output(outputs, self.gamma)
+            else:
+                codes = chows_rule(proba.T, self.gamma)
+            return np.vstack([proba, codes])
 
         both = self._predictor.predict(self._encoder, matrix, proba_and_code)
-        opinion = Opinion.of(both[:, :-1])
+        opinion, codes = Opinion.of(both[:, :-1]), both[:, -1].astype(np.intp)
         if not request.own_rule:
             return Decisions.likeliest(opinion)
-        threshold = np.nan if calibration is None else self.gamma
-        return Decisions.of(opinion, both[:, -1].astype(np.intp), threshold=threshold)
+        if calibration is None:  # No threshold decides.
+            return Decisions.of(opinion, codes, threshold=np.nan)
+        return Decisions.of(opinion, codes, threshold=self.gamma)
 
     def _settings(self) -> Settings:
         """Check the parameters, and return them for the trainer."""
@@ -392,7 +408,9 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         return tuple(map(int, widths))
 
     def _unless_auto(self, name: str, interval: str, kind: type) -> Any:
-        if is_auto(value := getattr(self, name)):
+        """Return a parameter as a checked `kind` of number, or None if it is "auto"."""
+        value = getattr(self, name)
+        if is_auto(value):
             return None
         check_number(value, f'{name}, unless "auto",', interval, integer=kind is int)
         return kind(value)
@@ -427,24 +445,27 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         """Return the rows of a stream's batch that have a weight, or None if none has."""
         codes = encode(check_labels(y), self.classes_, strict=True)
         weight = training_weights(sample_weight, self.class_weight, codes, self.classes_)
-        kept, is_first = weight > 0, not self.__sklearn_is_fitted__()
-        raw = open_table(X) if is_first else self._encoder.table.open(self, X)
-        raw, rows = raw.take(kept), np.flatnonzero(kept)
-        if not len(rows):
-            return None
-        if is_first:
+        kept = weight > 0
+        rows = np.flatnonzero(kept)
+        if self.__sklearn_is_fitted__():
+            raw = self._encoder.table.open(self, X).take(kept)
+            if not len(rows):
+                return None
+            table = self._encoder.table.extend(raw)
+            matrix = table.read(raw)
+        else:
+            raw = open_table(X).take(kept)
+            if not len(rows):
+                return None
             table, matrix = fit_table(
                 self, raw, self.categorical_features, self.text_features
             )
-        else:
-            table = self._encoder.table.extend(raw)
-            matrix = table.read(raw)
-        if is_first and len(rows) < _ROWS_TO_SCALE:
-            warn(
-                "The first call to partial_fit fixes the input scaling for good, and "
-                f"{len(rows)} rows are too few. Start with at least {_ROWS_TO_SCALE} "
-                "typical rows."
-            )
+            if len(rows) < _ROWS_TO_SCALE:
+                warn(
+                    "The first call to partial_fit fixes the input scaling for good, and "
+                    f"{len(rows)} rows are too few. Start with at least {_ROWS_TO_SCALE} "
+                    "typical rows."
+                )
         data = TrainingSet(
             table, raw, matrix, codes[kept], len(self.classes_), weight[kept], rows
         )
@@ -452,11 +473,14 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
 
     def _check_unchanged(self, settings: Settings, data: TrainingSet) -> None:
         """Refuse parameters that the networks of a stream were not built for."""
-        old = self._predictor
-        decision = "argmax" if old.calibration is None else "calibrated"
-        fitted = old.sizes[1:-1], len(old.weights), decision
-        hidden = fitted[0] if settings.hidden is None else list(settings.hidden)
-        if fitted != (given := (hidden, self.n_networks, self.decision)):
+        predictor = self._predictor
+        hidden = predictor.sizes[1:-1]
+        decision = "argmax" if predictor.calibration is None else "calibrated"
+        fitted = hidden, len(predictor.weights), decision
+        if settings.hidden is not None:  # "auto" accepts the widths that there are.
+            hidden = list(settings.hidden)
+        given = hidden, self.n_networks, self.decision
+        if given != fitted:
             raise ValueError(
                 "partial_fit cannot change hidden_layer_sizes, n_networks and decision "
                 f"from {fitted} to {given}. Call fit to start again."
@@ -469,27 +493,35 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             )
 
     def _train(self, trainer: Trainer, **data: Any) -> None:
-        """Run the epochs, and report them to scikit-learn's callbacks."""
-        stops_itself = is_auto(self.max_iter) and self.decision == "calibrated"
-        n_epochs = None if stops_itself else trainer.recipe.n_epochs
+        """Run the epochs, and report them and the `data` to scikit-learn's callbacks."""
+        n_epochs: int | None = trainer.recipe.n_epochs
+        if trainer.recipe.stops_early:
+            n_epochs = None
         self.history_ = {}
-        begin, start = {"estimator": self, **data}, time.perf_counter()
-        end = begin | {
-            "reconstruction_attributes": lambda: {"_predictor": trainer.latest()}
-        }
-        whole = self._init_callback_context(max_subtasks=n_epochs)
-        whole.call_on_fit_task_begin(**begin)
+        start = time.perf_counter()
+
+        def model_so_far() -> dict[str, Any]:
+            return {"_predictor": trainer.latest()}
+
+        fit_task = self._init_callback_context(max_subtasks=n_epochs)
+        fit_task.call_on_fit_task_begin(estimator=self, **data)
         while not trainer.is_over:
-            task = whole.subcontext(task_name="epoch")
-            task.call_on_fit_task_begin(**begin)
+            task = fit_task.subcontext(task_name="epoch")
+            task.call_on_fit_task_begin(estimator=self, **data)
             self._record(trainer.epoch(), n_epochs, time.perf_counter() - start)
-            if task.call_on_fit_task_end(**end):
+            was_told_to_stop = task.call_on_fit_task_end(
+                estimator=self, reconstruction_attributes=model_so_far, **data
+            )
+            if was_told_to_stop:
                 break
         self._predictor, self._training = trainer.finish()
         self.best_epoch_ = trainer.kept.epoch if self.decision == "calibrated" else None
-        whole.call_on_fit_task_end(**begin, reconstruction_attributes={})
+        fit_task.call_on_fit_task_end(estimator=self, reconstruction_attributes={}, **data)
 
-    def _record(self, line: dict[str, float], n_epochs: int | None, spent: float) -> None:
+    def _record(
+        self, line: dict[str, float], n_epochs: int | None = None, spent: float = 0.0
+    ) -> None:
+        """Add an epoch to the history. `spent` is the seconds of all the epochs so far."""
         for key, value in line.items():
             self.history_.setdefault(key, []).append(value)
         self._say(epoch_line(self.n_iter_, n_epochs, line, spent))

@@ -29,7 +29,7 @@ from tables import business_tables, flights
 
 from sklearn_humble import HumbleMLPClassifier
 from sklearn_humble._encode import embedding, encoder, screening, text_model
-from sklearn_humble._network import recipe, stack, stream, train
+from sklearn_humble._network import recipe, scales, start, stream
 from sklearn_humble.datasets import load_noisy_digits
 
 BUSINESS = "churn", "hpc_jobs", "email", "attrition"
@@ -38,7 +38,7 @@ DIGITS = "gradual", "gaussian", "uniform"
 TEXTS = "text/foods", "text/games", "text/midwest"
 
 
-def without_input_dropout(*args: Any, choose: Any = recipe.choose_recipe) -> recipe.Recipe:
+def without_input_dropout(*args: Any, choose: Any = recipe.fit_recipe) -> recipe.Recipe:
     return replace(choose(*args), input_dropout=1e-9)  # At 0, mixup would go too.
 
 
@@ -57,12 +57,12 @@ def without_learner(place: int, fit: Any = text_model._fit_learners) -> Any:
 AIDS = {
     "ramps": (BUSINESS, embedding, "_RAMPS", 0),
     "whitening": (CORRELATED, embedding, "_WHITENED_SPREAD", 0),
-    "learnt scales": (BUSINESS, stack, "_LARGEST_LOG_SCALE", 0),
-    "slow scales": (["words"], train, "_SLOWEST", train._SPEED),
+    "learnt scales": (BUSINESS, scales, "_LARGEST_LOG_SCALE", 0),
+    "slow scales": (["words"], scales, "_SLOWEST", scales._SPEED),
     "head start": (["rare"], recipe, "_HEAD_START_CELLS", 0),
     "screening": (["churn + noise", "hpc_jobs + noise"], encoder, "FEW_COLUMNS", np.inf),
     "pairs": (["regions"], screening, "_PAIR_CHANCE", 0),
-    "input dropout": (DIGITS, train, "choose_recipe", without_input_dropout),
+    "input dropout": (DIGITS, start, "fit_recipe", without_input_dropout),
     "mixup": (DIGITS, recipe, "_MIXUP", 0),
     "short epochs": (["flights"], recipe, "_EPOCHS_PER_PASS", 1),
     "text regression": (TEXTS, text_model, "_fit_learners", without_learner(0)),

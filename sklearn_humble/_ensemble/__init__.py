@@ -1,7 +1,6 @@
 """The network, boosted trees and a linear model, weighted by their held-out log-loss."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,17 @@ from .._estimator.progress import epoch_line, warn_of_hard_table
 from .._estimator.table_model import TableModel
 from .._inputs.checks import check_jobs, check_number, draw_seed
 from .._inputs.types import Estimator, Features, Label, Labels, Seed, Weights
+from .._network.outcomes import Outcomes
 from .._network.recipe import Settings
-from .._network.stack import outcomes_of
-from .._network.train import one_blas_thread, start_fit
+from .._network.start import start_fit
+from .._network.threads import one_blas_thread
 from .._rules.decisions import Decisions, Opinion, Request, chows_rule
+from .extras import GivenRows, check_extra_estimators, extra_log_proba, fit_extra_member
 from .members import (
     OWN_MEMBERS,
     Folds,
-    GivenRows,
     Member,
-    check_extra_estimators,
     combine,
-    extra_log_proba,
-    fit_extra_member,
     fit_own_members,
     fit_weights,
     own_log_proba,
@@ -42,8 +39,9 @@ class HumbleEnsembleClassifier(TableModel):
     Parameters
     ----------
     gamma : float in [0, 1], default=0.7
-        What an abstention is worth, where a right answer earns 1 and a wrong one 0.
-        At 0 the model never abstains.
+        The price of an abstention, where a right answer earns 1 and a wrong one 0. The
+        model answers where it is at least that sure, so at 0 it never abstains. Set it by
+        what a review and a mistake cost you. It is not a setting to tune.
     extra_estimators : list of (str, classifier) or None, default=None
         More members, each with ``predict_proba``. They get X as it came, so give them
         whatever encoder they need. Each is cloned and fitted once for each fold. A
@@ -52,31 +50,31 @@ class HumbleEnsembleClassifier(TableModel):
     categorical_features : "from_dtype", list, mask or None, default="from_dtype"
         The columns of numbers that are codes of categories, by name, position or mask.
         ``"from_dtype"`` takes those of a categorical dtype. Words need no marking.
+    text_features : "auto", list, mask or None, default="auto"
+        The columns of free text, by name, position or mask. ``"auto"`` takes prose and
+        messy names, but neither ids nor clean categories. A list of documents is a table of
+        one column. A text is cut after 10,000 characters. See :doc:`/text`.
+    time_column : str, int, "auto" or None, default="auto"
+        The column of dates or numbers that says when each row happened. The folds are then
+        blocks of time, and a trend is used only if it helps on later rows. ``"auto"`` takes
+        the column or index of times that the rows mostly follow, if any. See :doc:`/time`.
+    monotonic_cst : dict, array-like of shape (n_features,) or None, default=None
+        For two classes: 1 where the probability of ``classes_[1]`` must never fall as a
+        column of numbers rises, -1 where it must never rise, and 0 for no constraint. A
+        dict goes by name or position. It rules out `extra_estimators`. See :doc:`/tables`.
     class_weight : dict, "balanced" or None, default=None
         Weights by label. Like row weights, they weight the objective too, so the
         probabilities are those of the reweighted data.
     abstain_label : str or number, default="auto"
         What `predict` returns for an abstention: by default -1 for numeric labels and
         ``"abstain"`` for strings.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the folds and the built-in members.
     n_jobs : int or None, default=None
         The number of jobs that train the network and the extra members. The trees use
         scikit-learn's own threads. The model is the same for every value.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the folds and the built-in members.
     verbose : bool, default=False
         Print a line for each of the network's epochs and for each other member.
-    time_column : str, int, "auto" or None, default="auto"
-        The column of dates or numbers that says when each row happened. The folds are then
-        blocks of time, and a trend is used only if it helps on later rows. ``"auto"`` takes
-        the column or index of times that the rows mostly follow, if any. See :doc:`/time`.
-    text_features : "auto", list, mask or None, default="auto"
-        The columns of free text, by name, position or mask. ``"auto"`` takes prose and
-        messy names, but neither ids nor clean categories. A list of documents is a table of
-        one column. A text is cut after 10,000 characters. See :doc:`/text`.
-    monotonic_cst : dict, array-like of shape (n_features,) or None, default=None
-        For two classes: 1 where the probability of ``classes_[1]`` must never fall as a
-        column of numbers rises, -1 where it must never rise, and 0 for no constraint. A
-        dict goes by name or position. It rules out `extra_estimators`. See :doc:`/tables`.
 
     Attributes
     ----------
@@ -181,25 +179,28 @@ class HumbleEnsembleClassifier(TableModel):
         with self._all_or_nothing(), one_blas_thread():
             seed = draw_seed(self.random_state)
             data = self._training_set(X, y, sample_weight, groups)
-            data, folds, outputs = self._train_network(data, seed)
 
-            members: dict[str, Member] = {}
-            log_ps = {}
-            fitted = self._fit_members(
-                extras, GivenRows(X, y, groups, data.rows), data, folds, seed
-            )
-            for name, member, log_p in chain([("network", None, outputs[:, :-1])], fitted):
+            # 1. The network, whose encoder and folds the other members take.
+            data, folds, outputs = self._train_network(data, seed)
+            log_q, u = outputs[:, :-1], outputs[:, -1]
+            self._say(f"Member 'network': held-out loss {folds.loss(log_q):.4f}")
+
+            # 2. The other members, and their log-probabilities of the held-out rows.
+            members: dict[str, Member] = {"network": None}
+            log_ps = {"network": log_q}
+            given = GivenRows(X, y, groups, data.rows)
+            for name, member, log_p in self._fit_members(extras, given, data, folds, seed):
                 members[name], log_ps[name] = member, log_p
                 self._say(f"Member {name!r}: held-out loss {folds.loss(log_p):.4f}")
 
-            gated = data.signs is None  # The abstain output is not monotonic.
-            kept, self._calibration = fit_weights(log_ps, outputs[:, -1], folds, gated)
+            # 3. The weights. The abstain output is not monotonic, so a constrained
+            # ensemble must not use it.
+            kept, self._calibration = fit_weights(log_ps, u, folds, data.signs is None)
             self._members = {name: members[name] for name in kept}
             self._set_weights([*OWN_MEMBERS, *extras])
-            proba = combine(
-                [log_ps[name] for name in kept], outputs[:, -1], self._calibration
-            )
-            self._note_held_out(X, data.rows[folds.held_out], proba)
+
+            proba = combine([log_ps[name] for name in kept], u, self._calibration)
+            self._keep_out_of_fold(X, data.rows[folds.held_out], proba)
             self._warn_if_hard(folds, proba)
         return self
 
@@ -229,17 +230,17 @@ class HumbleEnsembleClassifier(TableModel):
     def _probabilities(self, X: Features, request: Request) -> np.ndarray:
         matrix = self._read(X, request.check_batch)
         outputs = self._predictor.predict(self._encoder, matrix, lambda outputs: outputs)
+        log_q, u = outputs[:, :-1], outputs[:, -1]
         log_ps = []
         for member in self._members.values():
-            if member is None:
-                log_ps.append(outputs[:, :-1])
-            elif isinstance(member, list):
-                log_ps.append(extra_log_proba(member, X, self.classes_, request))
+            if member is None:  # The network.
+                log_p = log_q
+            elif isinstance(member, list):  # The folds' models of a user's member.
+                log_p = extra_log_proba(member, X, self.classes_, request)
             else:
-                log_ps.append(
-                    own_log_proba(member, self._encoder, matrix, len(self.classes_))
-                )
-        return combine(log_ps, outputs[:, -1], self._calibration)
+                log_p = own_log_proba(member, self._encoder, matrix, len(self.classes_))
+            log_ps.append(log_p)
+        return combine(log_ps, u, self._calibration)
 
     def _train_network(
         self, data: TrainingSet, seed: int
@@ -253,13 +254,11 @@ class HumbleEnsembleClassifier(TableModel):
             line = trainer.epoch()
             self._say(epoch_line(len(trainer.losses), None, line, 0))
         self._predictor, _ = trainer.finish()
-        held_out, out_of_fold = trainer.kept.held_out, trainer.out_of_fold
-        assert data.folds is not None
-        assert held_out is not None  # A calibrated network always holds rows out.
-        assert out_of_fold is not None
+
+        held_out, outputs = trainer.out_of_fold()
         weight = data.weight / data.mean_weight
-        folds = Folds.of(data.y, weight, data.n_classes, data.folds, out_of_fold.sample)
-        return data, folds, held_out.outputs.T.astype(np.float64)
+        folds = Folds.of(data.y, weight, data.n_classes, np.asarray(data.folds), held_out)
+        return data, folds, outputs.T.astype(np.float64)
 
     def _fit_members(
         self,
@@ -272,19 +271,19 @@ class HumbleEnsembleClassifier(TableModel):
         """Yield each other member with its name and its held-out log-probabilities."""
         yield from fit_own_members(self._encoder, data, folds, seed)
         for name, estimator in extras.items():
-            fitted = fit_extra_member(
+            models, log_p = fit_extra_member(
                 name, estimator, given, self.classes_, folds, self.n_jobs
             )
-            yield name, *fitted
+            yield name, models, log_p
 
     def _set_weights(self, names: list[str]) -> None:
-        weights = parts_of(self._calibration, len(self.classes_))[2]
-        shares = zip(self._members, (weights / weights.sum()).tolist(), strict=True)
-        self.weights_ = dict.fromkeys(names, 0.0) | dict(shares)
+        _, _, weights = parts_of(self._calibration, len(self.classes_))
+        self.weights_ = dict.fromkeys(names, 0.0)
+        for name, weight in zip(self._members, weights, strict=True):
+            self.weights_[name] = float(weight / weights.sum())
         self._say("Weights: " + ", ".join(f"{k} {w:.2f}" for k, w in self.weights_.items()))
 
     def _warn_if_hard(self, folds: Folds, proba: np.ndarray) -> None:
         y, codes = folds.y[folds.held_out], chows_rule(proba, self.gamma)
-        marks = codes == y, codes == folds.n_classes
-        outcomes = outcomes_of(y, *marks, folds.held_out_weight, folds.n_classes)
+        outcomes = Outcomes.of_decisions(y, codes, folds.held_out_weight, folds.n_classes)
         warn_of_hard_table(outcomes, self)

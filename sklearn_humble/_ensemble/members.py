@@ -1,40 +1,32 @@
-"""The ensemble's members, and the weights that combine their log-probabilities.
+"""The ensemble's trees and linear model, and the weights that combine all its members.
 
-The network is trained first, and the other members take its folds and its encoder.
+The network is trained first, and the other members take its folds and its encoder. Each
+member gives (rows, K) log-probabilities: of the held-out rows in `fit`, which set the
+weights, and of new rows in `predict`.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
-from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.utils import gen_batches
 
 from .._calibration import CalibrationLoss, class_probabilities, parts_of
 from .._encode.encoder import Encoder, TrainingSet
 from .._folds import class_lies_in_one_fold
-from .._inputs.checks import are_pairs, blaming
-from .._inputs.containers import take_rows
-from .._inputs.labels import check_labels, positions
-from .._inputs.names import shown
-from .._inputs.types import Estimator, Features, Labels, Matrix
+from .._inputs.types import Estimator, Matrix
 from .._network.linear import fit_logistic
-from .._rules.decisions import Request
-from .._wrapping.cross_fit import FitJob, cross_fit, is_pairwise
-from .._wrapping.fit_params import gives_probabilities, group_params, weight_params
-from .._wrapping.reading import opinion_over
 from .trees import BoostedTrees
 
 OWN_MEMBERS = "network", "boosting", "linear"
 LEAST_PROBABILITY = 1e-6  # It is added before a logarithm is taken.
 _LEAST_SHARE = 0.02  # A member with less of the weight is not worth its time in `predict`.
-_LEAST_ROW_WEIGHT = 1e-20
-_CHUNK_CELLS = 2**19
+_LEAST_FOLD_WEIGHT = 1e-20  # Where a row's mean weight is 1.
+_CHUNK_CELLS = 2**19  # Rows are predicted in chunks with about this many inputs.
 
 # The trees' held-out loss is taken after these numbers of rounds. Each look makes
 # scikit-learn bin the rows again, and the loss is flat near its best, so they lie apart.
@@ -77,17 +69,16 @@ class Folds:
         So a class that lies in one fold is never truly held out, and counts in no loss.
         """
         alone = class_lies_in_one_fold(y, folds)
-        splits = [
-            (
-                np.flatnonzero((folds != fold) | alone),
-                np.flatnonzero(folds[held_out] == fold),
-            )
-            for fold in np.unique(folds[held_out])
-        ]
-        if min(weight[train].sum() for train, _ in splits) < _LEAST_ROW_WEIGHT:
+        splits = []
+        for fold in np.unique(folds[held_out]):
+            train = np.flatnonzero((folds != fold) | alone)
+            places = np.flatnonzero(folds[held_out] == fold)
+            splits.append((train, places))
+        if min(weight[train].sum() for train, _ in splits) < _LEAST_FOLD_WEIGHT:
             raise ValueError(
-                f"sample_weight gives some rows over {1 / _LEAST_ROW_WEIGHT:.0e} times the "
-                "weight of most others, so a fold has nothing to train on. Cap the weights."
+                f"sample_weight gives some rows over {1 / _LEAST_FOLD_WEIGHT:.0e} times "
+                "the weight of most others, so a fold has nothing to train on. Cap the "
+                "weights."
             )
         # Not quite 0, or the weights would sum to 0 if every class lay in one fold.
         held_out_weight = (weight * np.where(alone, 1e-12, 1))[held_out]
@@ -98,10 +89,10 @@ class Folds:
         """The weights, or None where they are equal."""
         return self.weight if np.ptp(self.weight) else None
 
-    def loss(self, log_p: np.ndarray, places: np.ndarray | slice = slice(None)) -> float:
-        """Return the log-loss of some held-out rows, from the log-probabilities of all."""
+    def loss(self, log_p: np.ndarray) -> float:
+        """Return the log-loss of the held-out rows' (rows, K) log-probabilities."""
         losses = -log_p[np.arange(len(log_p)), self.y[self.held_out]]
-        return float(np.average(losses[places], weights=self.held_out_weight[places]))
+        return float(np.average(losses, weights=self.held_out_weight))
 
 
 # What is kept of a member: nothing more of the network, the trees, the linear model's
@@ -121,11 +112,13 @@ def fit_own_members(
         signs = encoder.scaling.signs
         if signs is not None:  # The numbers are the first features.
             signs = np.pad(signs, (0, features.shape[1] - len(signs)))
-        yield "boosting", *_grow_trees(features, signs, folds, seed)
+        trees, log_p = _grow_trees(features, signs, folds, seed)
+        yield "boosting", trees, log_p
     n_coefficients = len(encoder.input_columns) * (data.n_classes - 1)
     if data.n_classes <= _MOST_CLASSES and n_coefficients <= _MOST_COEFFICIENTS:
         inputs = encoder.inputs(data.X, folds=data.folds)
-        yield "linear", *_logistic_regressions(inputs, encoder.input_signs, folds)
+        coefficients, log_p = _logistic_regressions(inputs, encoder.input_signs, folds)
+        yield "linear", coefficients, log_p
 
 
 def _trees_are_affordable(encoder: Encoder, data: TrainingSet) -> bool:
@@ -139,7 +132,7 @@ def _trees_are_affordable(encoder: Encoder, data: TrainingSet) -> bool:
 def _grow_trees(
     features: np.ndarray, signs: np.ndarray | None, folds: Folds, seed: int
 ) -> tuple[BoostedTrees, np.ndarray]:
-    """Return a model for each fold, as it was at the best number of rounds."""
+    """Return the folds' trees at the best number of rounds, and their held-out log p."""
     models = [
         HistGradientBoostingClassifier(
             learning_rate=0.15,
@@ -154,119 +147,58 @@ def _grow_trees(
         )
         for fold in range(len(folds.splits))
     ]
-    best, weight = np.inf, folds.sample_weight
+    best_loss = np.inf
     for n_rounds in _ROUNDS:
         log_p = np.empty((len(folds.held_out), folds.n_classes))
         for model, (train, places) in zip(models, folds.splits, strict=True):
-            own = features[train]
-            own[:, np.isnan(own).all(axis=0)] = 0
-            model.set_params(max_iter=n_rounds)
-            model.fit(own, folds.y[train], None if weight is None else weight[train])
+            _grow_to(n_rounds, model, features, folds, train)
             proba = model.predict_proba(features[folds.held_out[places]])
             log_p[places] = _logarithms(proba, model.classes_, folds.n_classes)
-        before, loss = best, folds.loss(log_p)
-        if loss < best:
-            best, best_rounds, best_log_p = loss, n_rounds, log_p
-        if before - loss < max(_GAIN * loss, _LEAST_GAIN):
+        loss = folds.loss(log_p)
+        gain = best_loss - loss
+        if gain > 0:
+            best_loss, best_rounds, best_log_p = loss, n_rounds, log_p
+        if gain < max(_GAIN * loss, _LEAST_GAIN):
             break
     return BoostedTrees.of(models, best_rounds), best_log_p
+
+
+def _grow_to(
+    n_rounds: int,
+    model: HistGradientBoostingClassifier,
+    features: np.ndarray,
+    folds: Folds,
+    train: np.ndarray,
+) -> None:
+    """Add rounds to a fold's model, on the rows `train`."""
+    x, weight = features[train], folds.sample_weight
+    x[:, np.isnan(x).all(axis=0)] = 0  # scikit-learn fails on a column with no value.
+    if weight is not None:
+        weight = weight[train]
+    model.set_params(max_iter=n_rounds).fit(x, folds.y[train], weight)
 
 
 def _logistic_regressions(
     x: Matrix, signs: np.ndarray | None, folds: Folds
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (inputs + 1, K) mean of the folds' coefficients. `x` ends in a 1."""
+    """Return the (inputs + 1, K) mean of the folds' coefficients, and their held-out log p.
+
+    `x` is (rows, inputs + 1), and ends in a 1.
+    """
     weights = np.zeros((len(folds.splits), len(folds.y)))
-    for own, (train, _) in zip(weights, folds.splits, strict=True):
-        own[train] = folds.weight[train]
-    best, each = np.inf, None
+    for fold, (train, _) in enumerate(folds.splits):
+        weights[fold, train] = folds.weight[train]
+    best_loss, by_fold = np.inf, None
     for C in _PENALTIES:
-        each = fit_logistic(x, folds.y, weights, folds.n_classes, C, signs, start=each)
+        by_fold = fit_logistic(x, folds.y, weights, folds.n_classes, C, signs, by_fold)
         log_p = np.empty((len(folds.held_out), folds.n_classes))
-        for coefficients, (_, places) in zip(each, folds.splits, strict=True):
+        for coefficients, (_, places) in zip(by_fold, folds.splits, strict=True):
             log_p[places] = log_softmax(x[folds.held_out[places]] @ coefficients, axis=1)
-        if (loss := folds.loss(log_p)) >= best:
+        loss = folds.loss(log_p)
+        if loss >= best_loss:
             break
-        best, mean, best_log_p = loss, each.mean(axis=0), log_p
-    return mean, best_log_p
-
-
-def check_extra_estimators(extra_estimators: Any) -> dict[str, Estimator]:
-    """Return the user's classifiers by name."""
-    pairs = [] if extra_estimators is None else extra_estimators
-    if not are_pairs(pairs):
-        raise ValueError(
-            "extra_estimators must be a list of (name, classifier) pairs, got "
-            f"{extra_estimators!r}."
-        )
-    extras: dict[str, Estimator] = {}
-    for name, estimator in pairs:
-        if name in (taken := [*OWN_MEMBERS, *extras]):
-            raise ValueError(
-                f"extra_estimators has the name {name!r}, which is among {taken}."
-            )
-        if not gives_probabilities(estimator):
-            raise ValueError(
-                f"The member {name!r} of extra_estimators must be a classifier with "
-                f"predict_proba, got {estimator!r}."
-            )
-        if is_pairwise(estimator):
-            raise ValueError(
-                f"The member {name!r} of extra_estimators takes distances or a kernel, but "
-                f"the ensemble's X is a table of features. Got {estimator!r}."
-            )
-        extras[name] = estimator
-    return extras
-
-
-class GivenRows(NamedTuple):
-    """The arguments of the ensemble's `fit`, which the user's members get as they came."""
-
-    X: Features
-    y: Labels
-    groups: Labels
-    kept: np.ndarray  # The numbers of the rows of positive weight, which the folds split.
-
-
-def fit_extra_member(
-    name: str,
-    estimator: Estimator,
-    given: GivenRows,
-    classes: np.ndarray,
-    folds: Folds,
-    n_jobs: int | None,
-) -> tuple[list[Estimator], np.ndarray]:
-    """Return a clone for each fold, and the log-probabilities of the held-out rows."""
-    y, kept, weight = check_labels(given.y), given.kept, None
-    if folds.sample_weight is not None:
-        weight = np.bincount(kept, folds.weight, len(y))
-    splits = [(kept[train], kept[folds.held_out[places]]) for train, places in folds.splits]
-    log_p = np.empty((len(folds.held_out), len(classes)))
-    # The ensemble is no router, so weights and groups reach a member unrequested.
-    with (
-        config_context(enable_metadata_routing=False),
-        blaming(f"The member {name!r} of extra_estimators"),
-    ):
-        params = weight_params(estimator, weight) | group_params(estimator, given.groups)
-        models = cross_fit(FitJob(estimator, given.X, y, params), splits, n_jobs)
-        own = np.asarray(models[0].classes_)  # A frozen member brings classes of its own.
-        if (positions(own, classes) == len(classes)).any():
-            raise ValueError(
-                f"Its classes {shown(own)} must be among those of y, {shown(classes)}."
-            )
-        request = Request(explain=False, check_batch=False)
-        for model, (_, rows), (_, places) in zip(models, splits, folds.splits, strict=True):
-            X = take_rows(given.X, rows)
-            log_p[places] = extra_log_proba([model], X, classes, request)
-    return models, log_p
-
-
-def extra_log_proba(
-    models: list[Estimator], X: Features, classes: np.ndarray, request: Request
-) -> np.ndarray:
-    """Return the mean of the (rows, K) log-probabilities of a user's member's models."""
-    probas = [opinion_over(classes, model, X, request).flattened() for model in models]
-    return np.log(np.clip(probas, 0, None, dtype=float) + LEAST_PROBABILITY).mean(axis=0)
+        best_loss, best_coefficients, best_log_p = loss, by_fold.mean(axis=0), log_p
+    return best_coefficients, best_log_p
 
 
 def own_log_proba(
@@ -294,14 +226,16 @@ def _logarithms(proba: np.ndarray, columns: np.ndarray, n_classes: int) -> np.nd
 def fit_weights(
     log_ps: dict[str, np.ndarray], u: np.ndarray, folds: Folds, gated: bool = True
 ) -> tuple[list[str], np.ndarray]:
-    """Return the members to keep, and the calibration with the least held-out log-loss."""
-    y, stacked = folds.y[folds.held_out], np.array([log_p.T for log_p in log_ps.values()])
-    calibration = CalibrationLoss(
-        stacked, u, y, folds.held_out_weight, gated=gated
-    ).minimum()
-    weights = parts_of(calibration, folds.n_classes)[2]
+    """Return the members to keep, and the calibration with the least held-out log-loss.
+
+    `u` is the logit of the network's abstain output, which is used only if `gated`.
+    """
+    stacked = np.array([log_p.T for log_p in log_ps.values()])  # (members, K, rows)
+    y, weight = folds.y[folds.held_out], folds.held_out_weight
+    calibration = CalibrationLoss(stacked, u, y, weight, gated=gated).minimum()
+    _, _, weights = parts_of(calibration, folds.n_classes)
     kept = list(compress(log_ps, weights > _LEAST_SHARE * weights.sum()))
-    if 0 < len(kept) < len(log_ps):
+    if 0 < len(kept) < len(log_ps):  # Share the weight out again among the others.
         return fit_weights({name: log_ps[name] for name in kept}, u, folds, gated)
     return list(log_ps), calibration
 

@@ -45,18 +45,22 @@ class BoostedTrees:
             for k in range(model.n_trees_per_iteration_)
             for one_round in model._predictors[:n_rounds]
         ]
-        n_splits = np.array([len(nodes) // 2 for nodes in trees])
+        n_splits = np.array([len(nodes) // 2 for nodes in trees])  # And one more leaf.
         room = max(n_splits.max(), 1)
         splits = np.zeros((len(trees), room), trees[0].dtype)
+        # Unused room leads to the first leaf, which is all of a tree with no split.
         children = np.full((2, len(trees), room), room, np.min_scalar_type(2 * room))
         leaf_values = np.zeros((len(trees), room + 1))
-        for t, (nodes, n) in enumerate(zip(trees, n_splits, strict=True)):
+        for tree, (nodes, n) in enumerate(zip(trees, n_splits, strict=True)):
+            # scikit-learn mixes splits and leaves in one list. Number each kind in turn.
             is_leaf = nodes["is_leaf"] > 0
             number = np.where(is_leaf, room + is_leaf.cumsum(), (~is_leaf).cumsum()) - 1
-            splits[t, :n] = own = nodes[~is_leaf]
-            children[:, t, :n] = number[own["left"]], number[own["right"]]
-            leaf_values[t, : n + 1] = nodes["value"][is_leaf]
+            own = nodes[~is_leaf]
+            splits[tree, :n] = own
+            children[:, tree, :n] = number[own["left"]], number[own["right"]]
+            leaf_values[tree, : n + 1] = nodes["value"][is_leaf]
 
+        # A threshold becomes its rank among those of its feature, which is a small integer.
         edges, edge = [], np.zeros(splits.shape, np.intp)
         feature, threshold = splits["feature_idx"].astype(np.int32), splits["num_threshold"]
         for index in range(models[0].n_features_in_):
@@ -92,7 +96,7 @@ class BoostedTrees:
                 for place in np.unique(output[trees]):
                     sums[place, rows] += values[output[trees] == place].sum(axis=0)
         logits = sums.reshape(*self.baseline.shape, -1) + self.baseline[..., None]
-        if logits.shape[1] == 1:
+        if logits.shape[1] == 1:  # Two classes have one logit, that of the second.
             logits = np.concatenate([np.zeros_like(logits), logits], axis=1)
         return softmax(logits, axis=1).transpose(0, 2, 1)
 
@@ -114,7 +118,9 @@ class BoostedTrees:
         """
         n_trees, room = self.feature[trees].shape
         tree = np.arange(n_trees)
+        # The row of `bins` that each split reads.
         source = self.feature[trees] + len(self.edges) * self.missing_goes_left[trees]
+        # The leaf that each row reaches from each node. From a leaf, it is that leaf.
         leaf = np.empty((2 * room + 1, n_trees, bins.shape[1]), self.left.dtype)
         leaf[room:] = np.arange(room + 1)[:, None, None]
         for split in reversed(range(max(self.n_splits[trees].max(), 1))):
@@ -122,4 +128,5 @@ class BoostedTrees:
             left = leaf[self.left[trees, split], tree]
             right = leaf[self.right[trees, split], tree]
             leaf[split] = right + goes_left * (left - right)  # np.where is much slower.
-        return self.leaf_values[trees].take(leaf[0] + (room + 1) * tree[:, None])
+        from_root = leaf[0] + (room + 1) * tree[:, None]  # In the flattened values.
+        return self.leaf_values[trees].take(from_root)

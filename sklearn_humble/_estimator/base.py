@@ -36,7 +36,6 @@ class BaseAbstainer(Versioned, ClassifierMixin, BaseEstimator):
     _decides_by_costs = False  # True if `_row_costs` and `_actual_costs` are implemented.
     _keeps_decisions = False  # True for a guard, which has no rule of its own.
     _has_stages = False  # True if no one model inside it gives all the probabilities.
-    _rule_is_used = True
     _limits = Limits()  # What `fit` held the rule to.
     _never_answer: np.ndarray | None = None  # (K,) bool
     _own_rows: OwnRows | None = None  # By which it knows its training rows again.

@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._inputs.checks import warn
 from .._inputs.names import shown
 from .._inputs.types import Estimator
+from .._network.outcomes import Outcomes
 from .offers import rule_is_used
 
 try:
@@ -23,7 +24,7 @@ except ImportError:  # Callbacks came with scikit-learn 1.9.
 
 
 _FEWEST_ROWS = 20  # A handful of rows may all be abstained on by chance.
-_NEXT_TO_NONE = 0.01
+_NEXT_TO_NONE = 0.01  # As a share of the rows.
 
 
 class _Silent:
@@ -42,26 +43,22 @@ def epoch_line(
 ) -> str:
     """Describe an epoch. Without a set number of `n_epochs`, the time left is unknown."""
     figures = ", ".join(f"{k} {line[k]:.4f}" for k in ("loss", "coverage", "objective"))
-    if n_epochs is None:
-        held_out = line.get("held_out_loss")
-        return f"Epoch {epoch}: {figures}" + (
-            f", held-out loss {held_out:.4f}" if held_out else ""
-        )
-    return (
-        f"Epoch {epoch}/{n_epochs}: {figures}, {spent * (n_epochs / epoch - 1):.1f} s left"
-    )
+    if n_epochs is not None:
+        seconds_left = spent * (n_epochs / epoch - 1)
+        return f"Epoch {epoch}/{n_epochs}: {figures}, {seconds_left:.1f} s left"
+    if "held_out_loss" in line:
+        figures += f", held-out loss {line['held_out_loss']:.4f}"
+    return f"Epoch {epoch}: {figures}"
 
 
-def warn_of_collapse(outcomes: np.ndarray, model: Estimator, remedy: str) -> None:
-    """Warn if next to no row is answered, in all or of some class.
-
-    `outcomes` is (K, 3): each class's rows that were wrong, right and abstained on.
-    """
-    if lost := _lost(outcomes, model.classes_):
+def warn_of_collapse(outcomes: Outcomes, model: Estimator, remedy: str) -> None:
+    """Warn if next to no row is answered, in all or of some class."""
+    lost = _hardly_answered(outcomes, model.classes_)
+    if lost:
         warn(f"Training collapsed onto abstention for {lost}. {remedy}", ConvergenceWarning)
 
 
-def warn_of_raw_outputs(outcomes: np.ndarray, model: Estimator) -> None:
+def warn_of_raw_outputs(outcomes: Outcomes, model: Estimator) -> None:
     """Warn of a network that nothing protects from collapse, or from learning by heart."""
     remedy = (
         f"Raise warmup_epochs={model.warmup_epochs} or class_loss_weight="
@@ -69,14 +66,8 @@ def warn_of_raw_outputs(outcomes: np.ndarray, model: Estimator) -> None:
         "decision."
     )
     warn_of_collapse(outcomes, model, remedy)
-    should_abstain = model.decision == "argmax" and model.gamma >= 0.5
-    if (
-        should_abstain
-        and model._rule_is_used
-        and rule_is_used()
-        and outcomes.any()
-        and not outcomes[:, 2].any()
-    ):
+    should_abstain = rule_is_used() and model.decision == "argmax" and model.gamma >= 0.5
+    if should_abstain and outcomes.answered.any() and not outcomes.abstained.any():
         warn(
             "The network abstains on no row. It may have memorised its errors away, or "
             f"spent its epochs in warm-up (warmup_epochs={model.warmup_epochs}). The "
@@ -85,14 +76,15 @@ def warn_of_raw_outputs(outcomes: np.ndarray, model: Estimator) -> None:
         )
 
 
-def warn_of_hard_table(outcomes: np.ndarray, model: Estimator) -> None:
+def warn_of_hard_table(outcomes: Outcomes, model: Estimator) -> None:
     """Warn of classes that a fully trained, calibrated model is never sure of."""
-    support, right = outcomes.sum(axis=1), outcomes[:, 1]
-    unanswered = (support >= _FEWEST_ROWS) & (right == 0)
-    if not (model._rule_is_used and rule_is_used() and model.gamma and unanswered.any()):
+    if not rule_is_used() or model.gamma == 0:
         return
-    names = f"the classes {shown(model.classes_[unanswered])}"
-    if unanswered.sum() > len(support) / 2 and _lost(outcomes, model.classes_):
+    never_right = (outcomes.support >= _FEWEST_ROWS) & (outcomes.right == 0)
+    if not never_right.any():
+        return
+    names = f"the classes {shown(model.classes_[never_right])}"
+    if never_right.mean() > 0.5 and _hardly_answered(outcomes, model.classes_):
         warn(
             f"This table is hard: on held-out rows, {names} are never as likely as gamma="
             f"{model.gamma}, so the model rightly does not answer them. A lower gamma "
@@ -107,9 +99,12 @@ def warn_of_hard_table(outcomes: np.ndarray, model: Estimator) -> None:
         )
 
 
-def _lost(outcomes: np.ndarray, classes: np.ndarray) -> str:
-    support, answered = outcomes.sum(axis=1), outcomes[:, :2].sum(axis=1)
+def _hardly_answered(outcomes: Outcomes, classes: np.ndarray) -> str:
+    """Name the rows of which next to none is answered, or return "" if there are none."""
+    answered, support = outcomes.answered, outcomes.support
     if answered.sum() < _NEXT_TO_NONE * support.sum():
         return "nearly every row"
-    lost = classes[(support >= _FEWEST_ROWS) & (answered < _NEXT_TO_NONE * support)]
-    return f"the classes {shown(lost)}" if len(lost) else ""
+    lost = (support >= _FEWEST_ROWS) & (answered < _NEXT_TO_NONE * support)
+    if lost.any():
+        return f"the classes {shown(classes[lost])}"
+    return ""

@@ -41,7 +41,7 @@ class TableModel(BaseAbstainer):
     text_features: Any
     time_column: Any
     verbose: bool
-    _unsaved = ("_held_out", "_last_out_of_fold")
+    _unsaved = ("_last_out_of_fold",)
     _last_out_of_fold: OutOfFold | None = None
     _encoder: Encoder
     _predictor: Predictor
@@ -75,10 +75,6 @@ class TableModel(BaseAbstainer):
             return encoder.table.name(encoder.time_column)
         return encoder.time_column
 
-    def _offers_out_of_fold(self) -> bool:
-        """Tell, before `fit`, whether it will hold out every row in turn."""
-        return True
-
     def _out_of_fold(self) -> OutOfFold | None:
         """Return the out-of-fold probabilities of the last `fit`. They are not saved."""
         return self._last_out_of_fold
@@ -92,7 +88,8 @@ class TableModel(BaseAbstainer):
         self._set_classes(np.unique(labels))
         codes = encode(labels, self.classes_)
         weight = training_weights(sample_weight, self.class_weight, codes, self.classes_)
-        if not (kept := weight > 0).any():
+        kept = weight > 0
+        if not kept.any():
             raise ValueError("sample_weight is zero for every row.")
         raw = open_table(X).take(kept)
         table, matrix = fit_table(self, raw, self.categorical_features, self.text_features)
@@ -104,7 +101,8 @@ class TableModel(BaseAbstainer):
                 f"{self.classes_.tolist()[codes[0]]!r}."
             )
         warn_if_few_rows_outweigh(codes, weight, self.classes_)
-        if (numbers := group_numbers(groups, kept)) is not None:
+        numbers = group_numbers(groups, kept)
+        if numbers is not None:
             _warn_of_classes_in_one_group(codes, numbers, self.classes_)
         rows, n_classes = np.flatnonzero(kept), len(self.classes_)
         data = TrainingSet(table, raw, matrix, codes, n_classes, weight, rows, numbers)
@@ -115,7 +113,7 @@ class TableModel(BaseAbstainer):
         return _in_time_order(data, times)
 
     def _fit_encoder(
-        self, data: TrainingSet, n_folds: int, seed: int, plain: bool = False
+        self, data: TrainingSet, n_folds: int, seed: int, *, plain: bool = False
     ) -> TrainingSet:
         """Fit the encoder, and return the rows with their folds."""
         self._encoder, data = fit_encoder(data, n_folds, seed, plain=plain)
@@ -125,10 +123,9 @@ class TableModel(BaseAbstainer):
             _warn_of_a_telling_trend(self._encoder, data)
         return data
 
-    def _note_held_out(self, X: Features, rows: np.ndarray, proba: np.ndarray) -> None:
+    def _keep_out_of_fold(self, X: Features, rows: np.ndarray, proba: np.ndarray) -> None:
         """Keep the (rows, K) probabilities that these rows of X got while held out."""
         self._last_out_of_fold = OutOfFold(rows, proba.astype(np.float32), count_rows(X))
-        self._held_out = self._last_out_of_fold[:2]
 
     def _say(self, line: str) -> None:
         if self.verbose:
@@ -190,8 +187,10 @@ def _warn_of_classes_in_one_group(
     y: np.ndarray, groups: np.ndarray, classes: np.ndarray
 ) -> None:
     """Name the classes that no fold can both train on and hold out."""
-    n_groups = np.bincount(np.unique(groups * len(classes) + y) % len(classes))
-    if len(lone := np.flatnonzero((n_groups == 1) & (np.bincount(y) >= _FEWEST_ROWS))):
+    pairs = np.unique(groups * len(classes) + y)  # Each distinct group and class.
+    n_groups = np.bincount(pairs % len(classes))
+    lone = np.flatnonzero((n_groups == 1) & (np.bincount(y) >= _FEWEST_ROWS))
+    if len(lone):
         warn(
             f"The classes {shown(classes[lone])} each have all their rows in one group, so "
             "they cannot be judged on a new group, and the probabilities may be far off. "

@@ -1,4 +1,4 @@
-"""ReLU networks on flat weight vectors: the forward pass and backprop.
+"""ReLU networks on flat weight vectors: the forward pass and backpropagation.
 
 A layer is (inputs + 1, outputs). Its last row is the bias, which meets a column of ones
 in its input. Logits are (K + 1, B): NumPy sums over a few classes many times faster
@@ -13,8 +13,9 @@ import numpy as np
 from .._inputs.types import Matrix
 from .loss import split_logits
 
-# A dropout mask is a window at a random offset into one array of random draws.
-_OFFSETS = 2**14
+# To draw a dropout mask in each step would be slow. So a mask is a window into one array
+# of draws, and starts at one of this many offsets.
+_MASK_OFFSETS = 2**14
 
 
 def count_weights(sizes: Sequence[int]) -> int:
@@ -35,7 +36,7 @@ def layer_views(flat: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
 def initial_weights(
     sizes: Sequence[int], n_networks: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Draw (M, weights), each layer uniformly within one over the root of its inputs."""
+    """Draw (M, weights), each layer uniformly within +-1 / sqrt(its inputs)."""
     flat = rng.random((n_networks, count_weights(sizes)), dtype=np.float32)
     flat -= 0.5
     for layer in layer_views(flat, sizes):
@@ -46,17 +47,23 @@ def initial_weights(
 def mean_outputs(
     layers: list[np.ndarray], x: Matrix, offsets: np.ndarray | None = None
 ) -> np.ndarray:
-    """Return the (K + 1, rows) log q and u, averaged over a stack of networks."""
-    first = layers[0]
-    z = x @ first if isinstance(x, np.ndarray) else np.stack([x @ own for own in first])
+    """Return the (K + 1, rows) outputs of `split_logits`, averaged over a stack.
+
+    `x` is (rows, inputs + 1). `offsets` is (rows, K), and adds to the classes' logits.
+    """
+    if isinstance(x, np.ndarray):
+        z = x @ layers[0]  # (S, rows, units)
+    else:  # A sparse product does not broadcast over the stack.
+        z = np.stack([x @ first_layer for first_layer in layers[0]])
     for layer in layers[1:]:
-        # With a scalar 0, NumPy's maximum is several times slower.
-        z = np.maximum(z, np.zeros(z.shape[-1], z.dtype), out=z) @ layer[:, :-1]
+        # The ReLU. With a scalar 0, NumPy's maximum is several times slower.
+        np.maximum(z, np.zeros(z.shape[-1], z.dtype), out=z)
+        z = z @ layer[:, :-1]
         z += layer[:, -1:]
     if offsets is not None:
         z[..., :-1] += offsets
-    outputs = split_logits(np.ascontiguousarray(z.transpose(0, 2, 1)).swapaxes(0, 1))
-    return np.add.reduce(outputs, axis=1) / len(first)
+    logits = np.ascontiguousarray(z.transpose(0, 2, 1)).swapaxes(0, 1)  # (K + 1, S, rows)
+    return np.add.reduce(split_logits(logits), axis=1) / len(z)
 
 
 class Backprop:
@@ -74,30 +81,33 @@ class Backprop:
         dropout: float,
         rng: np.random.Generator,
     ) -> None:
-        self._layers, self._gradients = layers, gradients
-        self._dropout, self._rng = dropout, rng
+        self._layers = layers
+        self._gradients = gradients
+        self._dropout = dropout
+        self._rng = rng
         n_networks, dtype = len(layers[0]), layers[0].dtype
+
+        # Each hidden layer's activations, with a last column of ones for the next bias.
         shapes = [(n_networks, batch_size, layer.shape[1]) for layer in layers[1:]]
         self._hidden = [np.ones(shape, dtype) for shape in shapes]
+        # A unit's gate is the slope of its ReLU and its dropout together.
         self._gates = [np.zeros(shape, dtype) for shape in shapes]
+
+        # Two views of one buffer: classes first for the loss, and last for the products.
         logits = np.zeros((layers[-1].shape[2], n_networks, batch_size), dtype)
         self.logits = logits.reshape(len(logits), -1)
         self._output = logits.transpose(1, 2, 0)
+
         # A unit is active above its threshold: 0 for a ReLU, infinity if it is dropped.
-        largest = max((h.size for h in self._hidden), default=0)
-        self._thresholds = np.zeros(largest + _OFFSETS, dtype)
-        self._thresholds[rng.random(largest + _OFFSETS, np.float32) < dropout] = np.inf
+        n_draws = max((h.size for h in self._hidden), default=0) + _MASK_OFFSETS
+        self._thresholds = np.zeros(n_draws, dtype)
+        self._thresholds[rng.random(n_draws, np.float32) < dropout] = np.inf
 
     def forward(self, x: Matrix) -> None:
         """Fill `logits`."""
         for layer, h, gate in zip(self._layers, self._hidden, self._gates, strict=False):
             _product(x, layer, out=h[..., :-1])
-            start = int(self._rng.random() * _OFFSETS) if self._dropout else 0
-            thresholds = self._thresholds[start : start + h.size].reshape(h.shape)
-            np.greater(h, thresholds, out=gate)
-            if self._dropout:
-                gate *= 1 / (1 - self._dropout)
-                gate[..., -1] = 1
+            self._fill_gate(h, gate)
             h *= gate
             x = h
         _product(x, self._layers[-1], out=self._output)
@@ -108,11 +118,24 @@ class Backprop:
         for i in range(len(self._hidden), 0, -1):
             h, weights = self._hidden[i - 1], self._layers[i][:, :-1]
             np.matmul(h.swapaxes(1, 2), delta, out=self._gradients[i])
-            # The activations are no longer needed, so their buffer takes their derivative.
+            # The activations are no longer needed, so their buffer takes their derivative:
+            # delta = (delta @ weights.T) * gate
             delta = np.matmul(delta, weights.swapaxes(1, 2), out=h[..., :-1])
             h *= self._gates[i - 1]
-        transposed = x.swapaxes(1, 2) if isinstance(x, np.ndarray) else x.T
-        _product(transposed, delta, out=self._gradients[0])
+        if isinstance(x, np.ndarray):
+            _product(x.swapaxes(1, 2), delta, out=self._gradients[0])
+        else:
+            _product(x.T, delta, out=self._gradients[0])
+
+    def _fill_gate(self, h: np.ndarray, gate: np.ndarray) -> None:
+        """Set the gate to 1 / (1 - dropout) for the active units, and to 0 for the rest."""
+        start = 0
+        if self._dropout:
+            start = int(self._rng.random() * _MASK_OFFSETS)
+        np.greater(h, self._thresholds[start : start + h.size].reshape(h.shape), out=gate)
+        if self._dropout:
+            gate *= 1 / (1 - self._dropout)
+            gate[..., -1] = 1  # The ones for the bias are never dropped.
 
 
 def _product(x: Matrix, right: np.ndarray, out: np.ndarray) -> None:

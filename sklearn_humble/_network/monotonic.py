@@ -9,6 +9,7 @@ The abstain output is left free, so a constrained model's calibration must not u
 """
 
 from collections.abc import Mapping
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -62,7 +63,9 @@ def _by_position(given: Any, names: list[str] | None, n_columns: int) -> dict[in
         return dict(enumerate(given))
     signs: dict[int, Any] = {}
     for key, sign in given.items():
-        position = names.index(key) if names and key in names else key
+        position = key
+        if names and key in names:
+            position = names.index(key)
         if not isinstance(position, Integral) or int(position) not in range(n_columns):
             known = shown_columns(names, key)
             raise ValueError(
@@ -78,12 +81,14 @@ def weight_bounds(input_signs: np.ndarray, sizes: list[int]) -> np.ndarray:
     """Return the (2, weights) lowest and highest values of a network's weights."""
     bounds = np.full((2, count_weights(sizes)), np.inf, np.float32)
     bounds[0] = -np.inf
-    hidden = [np.resize(_UNIT_SIGNS, width) for width in sizes[1:-1]]
+    hidden_signs = [np.resize(_UNIT_SIGNS, width) for width in sizes[1:-1]]
+    class_signs = np.array([-1, 1])
+    signs = [input_signs, *hidden_signs, class_signs]
     layers = layer_views(bounds, sizes)
-    ends = zip([input_signs, *hidden], [*hidden, np.array([-1, 1])], strict=True)
-    for layer, (before, after) in zip(layers, ends, strict=True):
-        low, high = layer[:, :-1, : len(after)]  # Not the bias, nor the abstain output.
-        signed, product = before[:, None] != 0, np.outer(before, after)
-        low[signed & (product >= 0)] = 0
-        high[signed & (product <= 0)] = 0
+    for layer, (before, after) in zip(layers, pairwise(signs), strict=True):
+        lowest, highest = layer[:, :-1, : len(after)]  # Not the bias, nor abstention.
+        from_signed_unit = before[:, None] != 0
+        product = np.outer(before, after)  # Where it is 0, both bounds are.
+        lowest[from_signed_unit & (product >= 0)] = 0
+        highest[from_signed_unit & (product <= 0)] = 0
     return bounds

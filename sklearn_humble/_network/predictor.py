@@ -1,4 +1,7 @@
-"""The frozen forward pass: all that a fitted network needs to predict."""
+"""The frozen forward pass: all that a fitted network needs to predict.
+
+*Outputs* are (K + 1, rows): the log-softmax over the classes, and the logit of abstention.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +14,6 @@ from .._calibration import class_probabilities, uncalibrated
 from .._encode.encoder import Encoder
 from .._inputs.plain import saved
 from .._inputs.types import Matrix
-from .._rules.decisions import chows_rule
 from .layers import layer_views, mean_outputs
 from .loss import all_probabilities
 
@@ -32,35 +34,42 @@ class Predictor:
     head_start: np.ndarray | None = None  # (inputs + 1, K): adds to the classes' logits.
 
     def predict_proba(self, encoder: Encoder, X: Matrix) -> np.ndarray:
-        """Return the (rows, K) probabilities of the table's matrix."""
+        """Return the (rows, K) probabilities of the encoder's matrix."""
         return self.predict(encoder, X, lambda out: calibrated(out, self.calibration))
 
     def predict(
         self, encoder: Encoder, X: Matrix, finish: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """Apply `finish` to the (K + 1, rows) outputs, a chunk at a time; rows first."""
+        """Return what `finish` makes of the outputs, with the rows as the first axis.
+
+        It gets a chunk of rows at a time, so the outputs of all rows are never held.
+        """
         n_rows, step = X.shape[0], rows_per_chunk(self.sizes, len(self.weights))
-        if sparse.issparse(X):  # Each step on sparse rows also takes time by the column.
+        if sparse.issparse(X):
+            # A sparse chunk also costs time for each column, so wide rows get larger ones.
             step = max(step, min(X.shape[1] // 16, 16 * step))
-        first = finish(self._outputs(encoder, X[:step])).T
-        if n_rows <= step:
-            return np.ascontiguousarray(first)
-        result = np.empty((n_rows, *first.shape[1:]), first.dtype)
-        result[:step] = first
+
+        first_chunk = finish(self._outputs(encoder, X[:step])).T
+        result = np.empty((n_rows, *first_chunk.shape[1:]), first_chunk.dtype)
+        result[:step] = first_chunk
         for start in range(step, n_rows, step):
-            result[start : start + step] = finish(
-                self._outputs(encoder, X[start : start + step])
-            ).T
+            chunk = slice(start, start + step)
+            result[chunk] = finish(self._outputs(encoder, X[chunk])).T
         return result
 
     def _outputs(self, encoder: Encoder, X: Matrix) -> np.ndarray:
         # In float32, BLAS rounds a row differently by its place among the others.
         x = encoder.inputs(X, np.float64)
-        first = self._first_layer if isinstance(x, np.ndarray) else self._layers[0]
-        layers, offsets = [first, *self._later_layers], encoder.text_logits(X)
+        # Sparse rows may have a huge first layer, which is not worth a copy in float64.
+        first_layer = self._layers[0]
+        if isinstance(x, np.ndarray):
+            first_layer = self._first_layer
         if self.head_start is not None:
             offsets = x @ self.head_start
-        return mean_outputs(layers, x, offsets).astype(np.float64, copy=False)
+        else:
+            offsets = encoder.text_logits(X)
+        outputs = mean_outputs([first_layer, *self._later_layers], x, offsets)
+        return outputs.astype(np.float64, copy=False)
 
     @cached_property
     def _layers(self) -> list[np.ndarray]:
@@ -77,19 +86,20 @@ class Predictor:
 
 def rows_per_chunk(sizes: list[int], n_networks: int) -> int:
     """Return how many rows to send through the networks at once."""
-    return max(_FEWEST_ROWS, _CHUNK_CELLS // max(sizes[0], n_networks * max(sizes[1:])))
+    widest = max(sizes[0], n_networks * max(sizes[1:]))
+    return max(_FEWEST_ROWS, _CHUNK_CELLS // widest)
 
 
 def calibrated(outputs: np.ndarray, calibration: np.ndarray | None) -> np.ndarray:
     """Return the (K, rows) probabilities of (K + 1, rows) outputs."""
-    numbers = uncalibrated(len(outputs) - 1) if calibration is None else calibration
-    return class_probabilities(outputs[None, :-1], outputs[-1], numbers)
-
-
-def decide_from_outputs(
-    outputs: np.ndarray, calibration: np.ndarray | None, gamma: float
-) -> np.ndarray:
-    """Return each row's class, or K to abstain; uncalibrated, the largest output."""
     if calibration is None:
-        return all_probabilities(outputs)[: None if gamma else -1].argmax(axis=0)
-    return chows_rule(calibrated(outputs, calibration).T, gamma)
+        calibration = uncalibrated(len(outputs) - 1)
+    return class_probabilities(outputs[None, :-1], outputs[-1], calibration)
+
+
+def largest_output(outputs: np.ndarray, gamma: float) -> np.ndarray:
+    """Return the plain recipe's decisions: each row's class, or K to abstain."""
+    softmax = all_probabilities(outputs)
+    if gamma == 0:  # An abstention is worth nothing, so any guess is better.
+        softmax = softmax[:-1]
+    return softmax.argmax(axis=0)

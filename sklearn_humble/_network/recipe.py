@@ -1,11 +1,10 @@
-"""Every choice of how to train, made in one place: `choose_recipe`.
+"""Every choice of how to train: `fit_recipe` for a table, and `batch_recipe` in a stream.
 
 docs/method.rst has a table of what each aid buys.
 """
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,23 +12,39 @@ from .._encode.embedding import wideness
 from .layers import count_weights
 
 _MAX_WEIGHTS = 500_000_000
-# The "auto" width of the two hidden layers, which grows with the number of classes.
-_UNITS_PER_CLASS, _NARROWEST, _WIDEST = 16, 64, 128
-# An "auto" batch gives a pass so many steps, within these sizes. Past the middle size, the
-# learning rate grows with the root of the batch's, up to that of twice this size.
-_BATCHES_PER_PASS, _SMALL_BATCH, _BASE_BATCH, _LARGE_BATCH = 18, 32, 96, 256
-_DECAY = 0.05
-# A larger table is learnt in a few passes, so it is judged several times within each.
-_EPOCH_ROWS, _EPOCHS_PER_PASS = 25_000, 4
-# Mixup helps a small table and blurs a large one, so it fades over this range of rows.
-_MIXUP, _MIXUP_ROWS = 0.5, (1200, 2000)
-# The head start is for a class with less than this share of the rows, in a table of at most
-# so many rows times classes. Below so many rows, its penalty is stronger.
-_RARE_SHARE, _HEAD_START_CELLS, _ROWS_TO_TRUST = 0.1, 20_000, 1500
-# Training ends once the held-out loss has not fallen by the share `_GAIN` for so many
-# steps, or for that share of the epochs so far, whichever is longer.
-_GAIN, _PATIENCE_STEPS, _PATIENCE_SHARE = 0.003, 50, 0.25
-_GAIN_IN_SHORT_EPOCHS = 0.005  # On a large table, the loss creeps down for very long.
+
+# The "auto" width of the two hidden layers grows with the number of classes.
+_UNITS_PER_CLASS = 16
+_NARROWEST, _WIDEST = 64, 128
+
+# An "auto" batch of a calibrated fit gives a pass so many steps, within these sizes.
+_BATCHES_PER_PASS = 18
+_SMALL_BATCH, _LARGE_BATCH = 32, 256
+# From this size to twice this size, the learning rate grows with the root of the batch's.
+_BASE_BATCH = 96
+_DECAY = 0.05  # The "auto" weight decay of a calibrated fit.
+
+# A table of more rows is learnt in a few passes, so a pass is cut into several epochs.
+_EPOCH_ROWS = 25_000
+_EPOCHS_PER_PASS = 4  # At most.
+
+# Mixup helps a small table and blurs a large one, so it fades out over this range of rows.
+_MIXUP = 0.5
+_MIXUP_ROWS = 1200, 2000
+
+# The head start is for a table where a class has less than this share of the rows.
+_RARE_SHARE = 0.1
+_HEAD_START_CELLS = 20_000  # The most rows times classes.
+_ROWS_TO_TRUST = 1500  # With fewer rows, its penalty is stronger.
+
+# An epoch is a gain if it lowers the held-out loss by this share. On a large table the loss
+# creeps down for very long, so more is asked of its epochs.
+_GAIN = 0.003
+_GAIN_IN_SHORT_EPOCHS = 0.005
+# Training ends when there was no gain for so many steps, or for this share of the epochs
+# up to the last gain, whichever is longer.
+_PATIENCE_STEPS = 50
+_PATIENCE_SHARE = 0.25
 _PATIENCE_EPOCHS = 3, 40  # The steps come to at least and at most so many epochs.
 
 
@@ -53,7 +68,9 @@ class Settings:
     @property
     def n_folds(self) -> int:
         """The number of folds. A single network holds out a fifth of the rows."""
-        return self.n_networks if self.n_networks > 1 else 5
+        if self.n_networks == 1:
+            return 5
+        return self.n_networks
 
     @property
     def holds_out(self) -> bool:
@@ -62,12 +79,15 @@ class Settings:
 
     def for_a_new_stream(self) -> "Settings":
         """Make "auto" the widest: nobody knows yet how much a stream has to learn."""
-        return replace(self, hidden=(_WIDEST, _WIDEST)) if self.hidden is None else self
+        if self.hidden is None:
+            return replace(self, hidden=(_WIDEST, _WIDEST))
+        return self
 
     def layer_sizes(self, n_inputs: int, n_classes: int) -> list[int]:
         """Return the widths from the inputs to the K + 1 outputs; refuse a huge model."""
-        width = _auto_width(n_classes)
-        hidden = (width, width) if self.hidden is None else self.hidden
+        hidden = self.hidden
+        if hidden is None:
+            hidden = _auto_width(n_classes), _auto_width(n_classes)
         sizes = [n_inputs, *hidden, n_classes + 1]
         n_weights = self.n_networks * count_weights(sizes)
         if n_weights > _MAX_WEIGHTS:
@@ -80,13 +100,6 @@ class Settings:
         return sizes
 
 
-class StreamSoFar(NamedTuple):
-    """What the recipe of a stream's batch depends on."""
-
-    n_steps: int
-    n_distinct_rows: int  # At least. A stream may repeat its rows.
-
-
 @dataclass(frozen=True)
 class Recipe:
     """How the rows of one call to `fit` or `partial_fit` are trained on."""
@@ -97,14 +110,21 @@ class Recipe:
     learning_rate: float
     decay: float
     epochs_per_pass: int = 1
-    dropout: float = 0.0
     cosine: bool = False  # Whether the rate falls to zero. Otherwise it is constant.
-    least_gain: float = _GAIN
-    patience: float = math.inf  # In epochs.
-    patience_share: float = _PATIENCE_SHARE
+    # Regularisation.
+    dropout: float = 0.0
     input_dropout: float = 0.0
     mixup: float = 0.0
     head_start: float = 0.0  # The linear model's C, or 0 for none.
+    # Early stopping.
+    least_gain: float = _GAIN
+    patience: float = math.inf  # In epochs.
+    patience_share: float = _PATIENCE_SHARE
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether the held-out loss may end the training before `n_epochs`."""
+        return math.isfinite(self.patience)
 
     def rate(self, progress: float) -> float:
         """Return the learning rate once this share of the `n_epochs` is done."""
@@ -112,8 +132,14 @@ class Recipe:
             return self.learning_rate * (1 + math.cos(math.pi * progress)) / 2
         return self.learning_rate
 
+    def keeps_the_last(self, losses: list[float]) -> bool:
+        """Tell, from each epoch's held-out loss, whether the last is the one to keep."""
+        if not self.settings.calibrated:
+            return True
+        return bool(np.argmin(losses) == len(losses) - 1)
+
     def is_over(self, losses: list[float]) -> bool:
-        """Tell, from the held-out loss of each epoch so far, whether to stop."""
+        """Tell, from each epoch's held-out loss, whether to stop."""
         if len(losses) == self.n_epochs:
             return True
         if len(losses) <= self.settings.warmup_epochs:
@@ -126,62 +152,74 @@ class Recipe:
         return waited >= max(self.patience, self.patience_share * (last_gain + 1))
 
 
-def choose_recipe(
-    settings: Settings,
-    class_sizes: np.ndarray,
-    n_features: int,
-    stream: StreamSoFar | None = None,
-) -> Recipe:
-    """Return the recipe for a table of so many numeric features, or for a batch."""
+def fit_recipe(settings: Settings, class_sizes: np.ndarray, n_features: int) -> Recipe:
+    """Return the recipe for a table with these rows of each class and numeric features."""
     n_rows = int(class_sizes.sum())
     n_epochs = settings.n_epochs or _planned_epochs(n_rows)
-    # Large batches only where an epoch still has 200 steps.
-    batch_size = settings.batch_size or int(np.clip(n_rows // 200, 128, 512))
-    n_steps, rate = math.ceil(n_rows / batch_size), settings.learning_rate
-    # Noise on the inputs distorts the raw outputs, and only calibration undoes that.
-    noise = wideness(n_features) if settings.calibrated and settings.dropout else 0.0
+    batch_size = settings.batch_size or _plain_batch_size(n_rows)
+    rate = settings.learning_rate
 
-    if stream is not None:
-        # Adam's step does not shrink with the batch by itself.
-        rate *= math.sqrt(min(1, n_rows / batch_size))
-        recipe = Recipe(
-            settings, batch_size, 1, rate, _decay_over(stream.n_steps + n_steps)
-        )
-        n_rows = max(n_rows, stream.n_distinct_rows)
-    elif not settings.calibrated:
-        decay = _decay_over(n_epochs * n_steps)
+    if not settings.calibrated:
+        n_steps = n_epochs * math.ceil(n_rows / batch_size)
+        decay = _decay_over(n_steps)
         recipe = Recipe(settings, batch_size, n_epochs, rate, decay, cosine=True)
-    else:
-        if settings.batch_size is None:
-            if batch_size < _LARGE_BATCH:
-                by_steps = n_rows // _BATCHES_PER_PASS
-                batch_size = int(np.clip(by_steps, _SMALL_BATCH, _LARGE_BATCH))
-            rate *= math.sqrt(np.clip(batch_size / _BASE_BATCH, 1, 2))
-        recipe = Recipe(settings, batch_size, n_epochs, rate, _DECAY)
-        is_rare = class_sizes.min() < _RARE_SHARE * n_rows
-        if is_rare and n_rows * len(class_sizes) <= _HEAD_START_CELLS:
-            C = min(1, n_rows / _ROWS_TO_TRUST) * (1 - wideness(n_features))
-            recipe = replace(recipe, head_start=C)
+        return _regularised(recipe, n_rows, n_features)
 
-    recipe = replace(
-        recipe,
-        dropout=settings.dropout,
-        decay=recipe.decay if settings.decay is None else settings.decay,
-        input_dropout=noise * settings.dropout,
-        mixup=noise * float(np.interp(n_rows, _MIXUP_ROWS, [_MIXUP, 0])),
-    )
-    if stream is None and settings.calibrated and settings.n_epochs is None:
-        return _with_early_stopping(recipe, n_rows, len(class_sizes), noise)
+    if settings.batch_size is None:
+        if batch_size < _LARGE_BATCH:
+            by_steps = n_rows // _BATCHES_PER_PASS
+            batch_size = int(np.clip(by_steps, _SMALL_BATCH, _LARGE_BATCH))
+        rate *= math.sqrt(np.clip(batch_size / _BASE_BATCH, 1, 2))
+    head_start = _head_start(class_sizes, n_features)
+    recipe = Recipe(settings, batch_size, n_epochs, rate, _DECAY, head_start=head_start)
+    recipe = _regularised(recipe, n_rows, n_features)
+    if settings.n_epochs is None:
+        return _with_early_stopping(recipe, n_rows, len(class_sizes), n_features)
     return recipe
 
 
+def batch_recipe(
+    settings: Settings,
+    n_rows: int,
+    n_features: int,
+    *,
+    earlier_steps: int,
+    earlier_rows: int,
+) -> Recipe:
+    """Return the recipe for one epoch on a stream's batch.
+
+    `earlier_rows` is a lower bound of the distinct rows so far: a stream may repeat them.
+    """
+    batch_size = settings.batch_size or _plain_batch_size(n_rows)
+    # Adam's step does not shrink with the batch by itself.
+    rate = settings.learning_rate * math.sqrt(min(1, n_rows / batch_size))
+    decay = _decay_over(earlier_steps + math.ceil(n_rows / batch_size))
+    recipe = Recipe(settings, batch_size, 1, rate, decay)
+    return _regularised(recipe, max(n_rows, earlier_rows), n_features)
+
+
+def _regularised(recipe: Recipe, n_rows: int, n_features: int) -> Recipe:
+    """Add the dropout and the noise on the inputs, and the user's own weight decay."""
+    settings = recipe.settings
+    if settings.decay is not None:
+        recipe = replace(recipe, decay=settings.decay)
+    noise = _input_noise(settings, n_features)
+    return replace(
+        recipe,
+        dropout=settings.dropout,
+        input_dropout=noise * settings.dropout,
+        mixup=noise * float(np.interp(n_rows, _MIXUP_ROWS, [_MIXUP, 0])),
+    )
+
+
 def _with_early_stopping(
-    recipe: Recipe, n_rows: int, n_classes: int, noise: float
+    recipe: Recipe, n_rows: int, n_classes: int, n_features: int
 ) -> Recipe:
     """Return the recipe of a fit that ends by its held-out loss."""
-    epochs_per_pass = min(max(round(n_rows / _EPOCH_ROWS), 1), _EPOCHS_PER_PASS)
+    epochs_per_pass = int(np.clip(round(n_rows / _EPOCH_ROWS), 1, _EPOCHS_PER_PASS))
     steps_per_epoch = n_rows / epochs_per_pass / recipe.batch_size
     # With noisy inputs or many classes, the loss may lie flat for long and then fall again.
+    noise = _input_noise(recipe.settings, n_features)
     steps = _PATIENCE_STEPS * (1 + 3 * noise) * _auto_width(n_classes) / _NARROWEST
     # Over many steps, the noise of a high rate and of dropout costs more than it gains.
     smallness = min(1, _EPOCH_ROWS / n_rows)
@@ -197,8 +235,30 @@ def _with_early_stopping(
     )
 
 
+def _input_noise(settings: Settings, n_features: int) -> float:
+    """Return the strength of the noise on the inputs, from 0 to 1."""
+    # The noise distorts the raw outputs, and only calibration undoes that.
+    if settings.calibrated and settings.dropout:
+        return wideness(n_features)
+    return 0.0
+
+
+def _head_start(class_sizes: np.ndarray, n_features: int) -> float:
+    """Return the C of the logistic regression that the networks correct, or 0 for none."""
+    n_rows = int(class_sizes.sum())
+    has_a_rare_class = class_sizes.min() < _RARE_SHARE * n_rows
+    if not has_a_rare_class or n_rows * len(class_sizes) > _HEAD_START_CELLS:
+        return 0.0
+    return min(1, n_rows / _ROWS_TO_TRUST) * (1 - wideness(n_features))
+
+
 def _auto_width(n_classes: int) -> int:
     return min(max(_UNITS_PER_CLASS * n_classes, _NARROWEST), _WIDEST)
+
+
+def _plain_batch_size(n_rows: int) -> int:
+    """Return 128, or up to 512 where an epoch then still has 200 steps."""
+    return int(np.clip(n_rows // 200, 128, 512))
 
 
 def _planned_epochs(n_rows: int) -> int:

@@ -18,16 +18,21 @@ from .._hashes import copy_numbers, row_hashes, row_keys
 from .._inputs.containers import count_missing
 from .._inputs.types import Matrix
 from .adam import fresh_state
+from .batches import training_rows
 from .layers import initial_weights, layer_views
 from .predictor import Predictor
-from .recipe import Settings, StreamSoFar, choose_recipe
-from .train import INITIAL_GAIN, SeenRows, Trainer, TrainingState, training_rows
+from .recipe import Settings, batch_recipe
+from .start import INITIAL_GAIN
+from .state import SeenRows, TrainingState
+from .train import Trainer
 
 # A batch with this share of the held-out rows sets the calibration. Less only nudges it.
 _DECISIVE_SHARE = 0.05
-# A feature's count says how many cells off its centre its scale rests on, or one of these.
-NO_CENTER, SETTLED = -1, 100
-_YOUNG_ROWS = 100
+# `TrainingState.n_scaled` counts the cells, off a feature's centre, that its scale rests
+# on. A feature that has had no value has no centre, and a settled one keeps its scale.
+NO_CENTER = -1
+SETTLED = 100
+_YOUNG_ROWS = 100  # A stream is young until it has had so many rows.
 # A row that comes again is the same row on a later pass. Among fewer distinct rows than
 # this, it is a new copy, or a network would never see the patterns that it holds out.
 _FEW_ROWS = 100
@@ -44,30 +49,30 @@ def train_on_batch(
 
     The arguments stay unchanged.
     """
-    before = _cells_scaled(encoder.scaling, state)
-    scaling, counts = _scale_late_columns(
-        encoder.features.of(data.X), encoder.scaling, before
-    )
-    encoder, state = replace(encoder, scaling=scaling), replace(state, n_scaled=counts)
-    woken = encoder.number_inputs[(before <= 0) & (counts > 0)]
-    if len(woken) and state.n_rows < _YOUNG_ROWS:
-        state = _draw_weights(woken, predictor, state)
+    # 1. Make room for what is new in the columns.
+    encoder, state = _follow_late_columns(data.X, encoder, predictor, state)
     encoder, predictor, state = _add_categories(data.X, encoder, predictor, state)
 
+    # 2. Give the rows their folds, and their weights relative to the running mean, so that
+    # a weight means the same in every batch.
     hashes = row_hashes(data.X, state.seed)
     folds, keys, seen = batch_folds(hashes, state.seen, settings.n_folds)
-    # A running mean, so that weights keep their meaning from one batch to the next.
     n_rows = state.n_rows + len(data.y)
     change = (data.mean_weight - state.mean_weight) * (len(data.y) / n_rows)
     state = replace(state, seen=seen, n_rows=n_rows, mean_weight=state.mean_weight + change)
     rows = training_rows(encoder, data, settings, folds, keys, state.mean_weight)
     if predictor.head_start is not None:
-        rows = replace(
-            rows, offsets=rows.inputs(np.arange(len(rows.y))) @ predictor.head_start
-        )
+        inputs = rows.inputs(np.arange(len(rows.y)))
+        rows = replace(rows, offsets=inputs @ predictor.head_start)
 
-    so_far = StreamSoFar(state.n_steps, len(state.held_out.y) if state.held_out else 0)
-    recipe = choose_recipe(settings, np.bincount(data.y), encoder.n_numbers, so_far)
+    # 3. Train for one epoch.
+    recipe = batch_recipe(
+        settings,
+        len(data.y),
+        encoder.n_numbers,
+        earlier_steps=state.n_steps,
+        earlier_rows=len(state.held_out.y) if state.held_out else 0,
+    )
     trainer = _StreamTrainer(predictor, state, rows, recipe, encoder.input_signs)
     line = trainer.epoch()
     return encoder, *trainer.finish(), line
@@ -80,9 +85,10 @@ class _StreamTrainer(Trainer):
         predictor, state = super().finish()
         before, after = self._predictor.calibration, predictor.calibration
         if before is not None and after is not None and state.held_out is not None:
-            share = len(self.rows.y) / max(1, _DECISIVE_SHARE * len(state.held_out.y))
-            calibration = before + min(1, share) * (after - before)
-            predictor = replace(predictor, calibration=calibration)
+            decisive_rows = max(1, _DECISIVE_SHARE * len(state.held_out.y))
+            share = min(1, len(self.rows.y) / decisive_rows)
+            predictor = replace(predictor, calibration=before + share * (after - before))
+
         optimizers = [stack.adam for stack in self._stacks.values()]
         for adam in optimizers:
             adam.tidy()
@@ -101,56 +107,79 @@ def batch_folds(
     A row's fold follows from its hash, unless it is remembered. Copies take turns.
     """
     if seen is None:
-        empty = np.zeros(0, np.intp)
-        seen = SeenRows(empty.astype(np.uint64), empty, empty)
+        seen = SeenRows(np.zeros(0, np.uint64), np.zeros(0, np.intp), np.zeros(0, np.intp))
     distinct, pattern, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-    _, here, there = np.intersect1d(distinct, seen.hashes, True, return_indices=True)
-    start = folds_by_hash(distinct, n_folds)
-    start[here] = seen.folds[there]
-    copy, totals = copy_numbers(pattern), seen.counts.copy()
-    if len(seen.hashes) < _FEW_ROWS:
-        earlier = np.zeros_like(counts)
-        earlier[here] = totals[there]
-        copy += earlier[pattern]
-    totals[there] += counts[here]
+    # The places of the remembered rows: among the batch's distinct rows, and in `seen`.
+    _, in_batch, in_seen = np.intersect1d(distinct, seen.hashes, return_indices=True)
 
-    new = np.delete(np.arange(len(distinct)), here)[: REMEMBERED_ROWS - len(totals)]
+    first_fold = folds_by_hash(distinct, n_folds)
+    first_fold[in_batch] = seen.folds[in_seen]
+    copy = copy_numbers(pattern)
+    if len(seen.hashes) < _FEW_ROWS:
+        earlier_copies = np.zeros_like(counts)
+        earlier_copies[in_batch] = seen.counts[in_seen]
+        copy += earlier_copies[pattern]
+    folds = (first_fold[pattern] + copy) % n_folds
+
+    totals = seen.counts.copy()
+    totals[in_seen] += counts[in_batch]
+    room = REMEMBERED_ROWS - len(totals)
+    new = np.delete(np.arange(len(distinct)), in_batch)[:room]
     seen = SeenRows(
         hashes=np.append(seen.hashes, distinct[new]),
-        folds=np.append(seen.folds, start[new]),
+        folds=np.append(seen.folds, first_fold[new]),
         counts=np.append(totals, counts[new]),
     )
-    return (start[pattern] + copy) % n_folds, row_keys(hashes, copy), seen
+    return folds, row_keys(hashes, copy), seen
 
 
-def _cells_scaled(scaling: Scaling, state: TrainingState) -> np.ndarray:
-    """Return the count of each feature before a batch."""
-    if state.n_scaled is not None:
-        return state.n_scaled
-    return np.where(scaling.varies, SETTLED, np.where(scaling.empty, NO_CENTER, 0))
+def _follow_late_columns(
+    X: Matrix, encoder: Encoder, predictor: Predictor, state: TrainingState
+) -> tuple[Encoder, TrainingState]:
+    """Scale the features that were constant at first, and give them weights."""
+    before = state.n_scaled
+    if before is None:  # This is the first call to `partial_fit`.
+        before = np.zeros(len(encoder.scaling.varies), np.intp)
+        before[encoder.scaling.empty] = NO_CENTER
+        before[encoder.scaling.varies] = SETTLED
+    scaling, after = _rescaled(encoder.features.of(X), encoder.scaling, before)
+    encoder, state = replace(encoder, scaling=scaling), replace(state, n_scaled=after)
+
+    # From weights of zero, an interaction such as parity is never found. Later on, they do
+    # stay at zero, since random ones would disturb what has been learnt.
+    starts_to_vary = (before <= 0) & (after > 0)
+    if starts_to_vary.any() and state.n_rows < _YOUNG_ROWS:
+        state = _draw_weights(encoder.number_inputs[starts_to_vary], predictor, state)
+    return encoder, state
 
 
-def _scale_late_columns(
+def _rescaled(
     numbers: Matrix, scaling: Scaling, counts: np.ndarray
 ) -> tuple[Scaling, np.ndarray]:
-    """Scale the features that were constant at first, each by its own values alone.
+    """Update the scales that have not settled, and the `counts` of the cells behind them.
 
-    Its scale is the geometric mean of its first distances from its centre. That needs no
-    memory of them, and a wild cell has little say.
+    Such a scale is the geometric mean of the feature's first distances from its centre.
+    That needs no memory of them, and a wild cell has little say.
     """
     late = np.flatnonzero(counts < SETTLED)
     if not len(late):
         return scaling, counts
     center, scale, counts = scaling.center.copy(), scaling.scale.copy(), counts.copy()
-    empty = late[counts[late] == NO_CENTER]
-    if len(filled := empty[count_missing(numbers[:, empty]) < numbers.shape[0]]):
-        center[filled], counts[filled] = runs_of(numbers[:, filled]).medians(), 0
+
+    # A feature's first values give it its centre.
+    empty = np.flatnonzero(counts == NO_CENTER)
+    filled = empty[count_missing(numbers[:, empty]) < numbers.shape[0]]
+    if len(filled):
+        center[filled] = runs_of(numbers[:, filled]).medians()
+        counts[filled] = 0
+
+    # A running mean: log scale += sum(log distance - log scale) / count
     distances = sparse.coo_array(abs(centered(numbers[:, late], center[late])))
-    off = distances.data > 0
-    columns = late[distances.col[off]]
-    ratios = np.log(distances.data[off]) - np.log(scale[columns])
-    counts += np.bincount(columns, minlength=len(counts))
-    scale *= np.exp(np.bincount(columns, ratios, len(counts)) / np.maximum(counts, 1))
+    off_center = distances.data > 0
+    features = late[distances.col[off_center]]
+    log_ratios = np.log(distances.data[off_center]) - np.log(scale[features])
+    counts += np.bincount(features, minlength=len(counts))
+    scale *= np.exp(np.bincount(features, log_ratios, len(counts)) / np.maximum(counts, 1))
     varies = scaling.varies | (counts > 0)
     return replace(scaling, center=center, scale=scale, varies=varies), counts
 
@@ -158,20 +187,16 @@ def _scale_late_columns(
 def _draw_weights(
     inputs: np.ndarray, predictor: Predictor, state: TrainingState
 ) -> TrainingState:
-    """Draw first weights for inputs that vary for the first time, in a young stream.
-
-    From weights of zero, an interaction such as parity is never found. Later on, they stay
-    at zero, since random ones would disturb what has been learnt.
-    """
+    """Give these inputs the first weights that they would have had from the start."""
     if state.adam is None:
         return state
     sizes, adam = predictor.sizes, state.adam.copy()
-    drawn = initial_weights(
-        sizes, len(predictor.weights), np.random.default_rng(state.seed)
-    )
+    rng = np.random.default_rng(state.seed)
+    drawn = initial_weights(sizes, len(predictor.weights), rng)
     if predictor.calibration is not None:
         drawn *= INITIAL_GAIN
-    layer_views(adam[0], sizes)[0][:, inputs] = layer_views(drawn, sizes)[0][:, inputs]
+    first_layer = layer_views(adam[0], sizes)[0]
+    first_layer[:, inputs] = layer_views(drawn, sizes)[0][:, inputs]
     return replace(state, adam=adam)
 
 
@@ -184,14 +209,17 @@ def _add_categories(
     n_new = len(indicators.codes) - n_known
     if not n_new:
         return encoder, predictor, state
-    # The rows without that category stay as they are.
+    # The new inputs are not centred, so the rows without that category stay as they are.
     indicators.means[n_known:] = 0
     indicators.unknown[n_known:] = indicators.codes[n_known:] == OTHER
-    n_inputs, width, *rest = predictor.sizes
+
+    # The indicators are the first inputs, and each input is one row of the first layer. So
+    # the new weights go into the flat vector right after the known indicators' rows.
+    n_inputs, width, *later_sizes = predictor.sizes
     places = np.full(n_new * width, n_known * width)
     predictor = replace(
         predictor,
-        sizes=[n_inputs + n_new, width, *rest],
+        sizes=[n_inputs + n_new, width, *later_sizes],
         weights=np.insert(predictor.weights, places, 0, axis=1),
     )
     if predictor.head_start is not None:

@@ -13,7 +13,7 @@ from sklearn_humble._network.layers import (
 )
 from sklearn_humble._network.linear import fit_logistic
 from sklearn_humble._network.loss import LossGradient, loss, split_logits, true_class_share
-from sklearn_humble._network.stack import InputScales
+from sklearn_humble._network.scales import InputScales
 
 K, B = 3, 7
 Y = np.random.default_rng(0).integers(K, size=B)

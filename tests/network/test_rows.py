@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn_humble._encode.categories import target_tables
 from sklearn_humble._folds import assign_folds
 from sklearn_humble._hashes import row_hashes
+from sklearn_humble._network.batches import Batches, InputNoise
 from sklearn_humble._network.recipe import Recipe, Settings
-from sklearn_humble._network.stack import Batches, InputNoise
 from sklearn_humble._network.stream import batch_folds
 
 
