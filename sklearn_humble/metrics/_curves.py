@@ -40,6 +40,7 @@ def risk_coverage_curve(
     (array([0.25, 0.75, 1.  ]), array([0. , 0.333..., 0.5 ]), array([0.9, 0.8, 0.4]))
     """
     wrong, confidence = check_scores(correct, confidence)
+    # Answer the rows one by one, from the most confident down, and keep running sums.
     order = np.argsort(confidence)[::-1]
     if sample_weight is None:
         answered = np.arange(1.0, len(order) + 1)
@@ -52,9 +53,7 @@ def risk_coverage_curve(
     last_of_tie = np.append(ranked[:-1] != ranked[1:], True)
     if not last_of_tie.all():
         answered, errors, ranked = (a[last_of_tie] for a in (answered, errors, ranked))
-    errors /= answered
-    answered /= answered[-1]
-    return answered, errors, ranked
+    return answered / answered[-1], errors / answered, ranked
 
 
 def check_scores(correct: Numbers, confidence: Numbers) -> tuple[np.ndarray, np.ndarray]:
@@ -100,6 +99,7 @@ def aurc(correct: Numbers, confidence: Numbers, *, sample_weight: Weights = None
     coverage, risk, _ = risk_coverage_curve(
         correct, confidence, sample_weight=sample_weight
     )
+    # Each step's width times its risk. The first step starts at a coverage of 0.
     return float(coverage[0] * risk[0] + np.diff(coverage) @ risk[1:])
 
 
@@ -130,5 +130,6 @@ def augrc(correct: Numbers, confidence: Numbers, *, sample_weight: Weights = Non
     coverage, risk, _ = risk_coverage_curve(
         correct, confidence, sample_weight=sample_weight
     )
-    risk *= coverage
-    return float(coverage[0] * risk[0] / 2 + trapezoid(risk, coverage))
+    generalised_risk = risk * coverage
+    triangle_from_origin = coverage[0] * generalised_risk[0] / 2
+    return float(triangle_from_origin + trapezoid(generalised_risk, coverage))

@@ -54,12 +54,10 @@ def read_outcomes(
         marker = _default_marker(y_true, y_pred)
     check_marker(marker)
     if _equals(y_true, marker).any():
-        raise ValueError(
-            f"The abstain marker {marker!r} occurs in y_true. If it is a class, pass "
-            "abstain_label=model.abstain_label_."
-            + " Use None for a row that was not audited."
-            * allow_missing
-        )
+        remedy = "If it is a class, pass abstain_label=model.abstain_label_."
+        if allow_missing:
+            remedy += " Use None for a row that was not audited."
+        raise ValueError(f"The abstain marker {marker!r} occurs in y_true. {remedy}")
 
     answered = ~_equals(y_pred, marker)
     answers, right = y_true[:0], np.zeros_like(answered)
@@ -68,19 +66,18 @@ def read_outcomes(
     if answered.any() and labelled.any():
         check_same_type(y_true, answers, "y_true", "y_pred")
         y_true = spelt_as(y_true, answers, "y_true")
-        right[answered & labelled] = (
-            y_true[answered[labelled]] == answers[labelled[answered]]
-        )
-    if answered.all():
-        if (
-            y_pred.dtype != object
-        ):  # An array of numbers cannot hold a text, nor the reverse.
+        # y_true has only the labelled rows, and `answers` only the answered ones.
+        is_right = y_true[answered[labelled]] == answers[labelled[answered]]
+        right[answered & labelled] = is_right
+
+    if answered.all():  # That is also what a wrong marker would give.
+        # An array of numbers cannot hold a text, nor the reverse.
+        if y_pred.dtype != object:
             check_same_type(y_pred, np.array([marker]), "y_pred", "abstain_label")
         if is_default:
             _warn_of_another_marker(y_true, answers[labelled], marker, allow_missing)
-    return Outcomes(
-        answered, labelled, right, answered & labelled & ~right, answers, y_true
-    )
+    wrong = answered & labelled & ~right
+    return Outcomes(answered, labelled, right, wrong, answers, y_true)
 
 
 def check_marker(marker: Label) -> None:
@@ -112,9 +109,13 @@ def _known_labels(y_true: Labels, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _default_marker(y_true: np.ndarray, y_pred: np.ndarray) -> Label:
     """Return what ``"auto"`` means, unless the model seems to have chosen the next one."""
-    labels = y_true if len(y_true) else check_labels(y_pred, "y_pred")
+    labels = y_true
+    if not len(labels):
+        labels = check_labels(y_pred, "y_pred")
     marker = usual_marker(labels)
-    spare = "abstain_" if is_text(labels) else -2
+    spare: Label = -2
+    if is_text(labels):
+        spare = "abstain_"
     if _equals(y_pred, spare).any() and not _equals(y_true, spare).any():
         raise ValueError(
             f"y_pred has {spare!r}, which marks abstentions if {marker!r} is a class, "
@@ -129,7 +130,9 @@ def _warn_of_another_marker(
     """Name a frequent answer that is never the true label, such as "review"."""
     classes = set(y_true.tolist())
     strays = Counter(answer for answer in answers.tolist() if answer not in classes)
-    if not strays or len(classes) == len(strays) == 1:  # The rows of one of two classes.
+    if not strays:
+        return
+    if len(classes) == len(strays) == 1:  # These may be the rows of one of two classes.
         return
     ((stray, count),) = strays.most_common(1)
     # A small batch of a stream often lacks a class, so only the count is evidence there.
@@ -144,6 +147,7 @@ def _warn_of_another_marker(
 
 def _equals(labels: np.ndarray, marker: Label) -> np.ndarray:
     """Compare without the warning that old NumPy gives if strings meet numbers."""
-    if labels.dtype != object and (labels.dtype.kind == "U") != isinstance(marker, str):
+    is_same_kind = (labels.dtype.kind == "U") == isinstance(marker, str)
+    if labels.dtype != object and not is_same_kind:
         return np.zeros(len(labels), dtype=bool)
     return labels == marker

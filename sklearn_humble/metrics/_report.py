@@ -53,12 +53,12 @@ def abstention_confusion_matrix(
     rows = read_outcomes(y_true, y_pred, abstain_label)
     weight = _weights(sample_weight, len(rows.right))
     classes = _classes(rows, labels)
-    n = len(classes)
+    n = len(classes)  # As a position, n is a label that is not shown, or an abstention.
     true, decided = positions(rows.y_true, classes), np.full(len(rows.y_true), n)
     decided[rows.answered] = positions(rows.answers, classes)
     shown = (true < n) & ((decided < n) | ~rows.answered)
-    counts = _count(true * (n + 1) + decided, shown, weight, n * (n + 1))
-    return counts.reshape(n, n + 1)
+    cell = true * (n + 1) + decided
+    return _count(cell, shown, weight, n * (n + 1)).reshape(n, n + 1)
 
 
 def abstention_report(
@@ -127,22 +127,34 @@ def abstention_report(
     rows = read_outcomes(y_true, y_pred, abstain_label)
     weight = _weights(sample_weight, len(rows.right))
     report = _by_class(rows, _classes(rows, labels), gamma, weight)
-    if by is None:
-        return report if output_dict else _as_text(report, "")
-    groups = _by_group(rows, by, gamma, weight)
+    groups = None
+    if by is not None:
+        groups = _by_group(rows, by, gamma, weight)
+
     if output_dict:
+        if groups is None:
+            return report
         return report | {_free_name("groups", report): groups}
-    return f"{_as_text(report, '')}\n\n{_as_text(groups, 'group')}"
+    text = _as_text(report, "")
+    if groups is not None:
+        text += "\n\n" + _as_text(groups, "group")
+    return text
 
 
 def _by_class(
     rows: Outcomes, classes: np.ndarray, gamma: float | None, weight: Weights
 ) -> dict[str, _Line]:
-    n, nought = len(classes), np.zeros(len(rows.right), dtype=np.intp)
-    true, given = positions(rows.y_true, classes), nought.copy()
+    """Return a line for each class, and then one for all rows."""
+    n = len(classes)  # It is also the position of any label that is not listed.
+    true = positions(rows.y_true, classes)
+    lines = _lines(rows, true, n, gamma, weight)
+    lines += _lines(rows, np.zeros_like(true), 1, gamma, weight)
+
+    # The precision goes by the answer, and not by the true class.
+    given = np.zeros_like(true)
     given[rows.answered] = positions(rows.answers, classes)
-    lines = _lines(rows, true, n, gamma, weight) + _lines(rows, nought, 1, gamma, weight)
-    right, answered = (_count(given, m, weight, n + 1) for m in (rows.right, rows.answered))
+    right = _count(given, rows.right, weight, n + 1)
+    answered = _count(given, rows.answered, weight, n + 1)
     right[n], answered[n] = right.sum(), answered.sum()  # The overall line has every row.
     with np.errstate(invalid="ignore"):
         for line, precision in zip(lines, (right / answered).tolist(), strict=True):
@@ -217,11 +229,18 @@ def _as_text(report: dict[str, _Line], title: str) -> str:
     keys = next(iter(report.values()))
     table = [[title, *(key.replace("_", " ") for key in keys)]]
     for name, line in zip(distinct_names(list(report)), report.values(), strict=True):
-        cells = [format(line[key], ".10g" if key == "support" else ".3f") for key in keys]
         # A newline or a terminal escape in a label must not act on the table.
-        table.append([name if as_written(name) == name else repr(name), *cells])
+        if as_written(name) != name:
+            name = repr(name)
+        table.append([name, *(_cell(key, line[key]) for key in keys)])
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     return "\n".join(
         "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
         for name, *cells in table
     )
+
+
+def _cell(key: str, value: float) -> str:
+    if key == "support":  # A count, or a sum of weights.
+        return f"{value:.10g}"
+    return f"{value:.3f}"

@@ -8,10 +8,12 @@ from .._inputs.containers import columns_in
 from .._inputs.names import shown
 from .._inputs.types import Features
 from ..metrics._intervals import share_interval
-from ._shared import Artist, Axes, draw, panels, shade
+from ._shared import Artist, Axes, draw, even_starts, panels, shade
 
-_PLACES = ("start", "stop", "n_rows", "coverage")
-_COLUMNS = (*_PLACES, "expected_risk", "risk", "risk_low", "risk_high", "max_risk")
+_COLUMNS = (
+    *("start", "stop", "n_rows", "coverage"),
+    *("expected_risk", "risk", "risk_low", "risk_high", "max_risk"),
+)
 _MOST_STEPS = 16  # Finer steps would show mostly noise.
 _MOST_PANELS = 4  # for limits other than the one on all answers
 _PANEL_INCHES = 1.7
@@ -103,9 +105,7 @@ class BacktestDisplay:
             The display.
         """
         columns = _read(self.periods)
-        n_periods = len(columns["start"])
-        n_steps = min(n_periods, _MOST_STEPS)
-        firsts = np.arange(n_steps) * n_periods // n_steps
+        firsts = even_starts(len(columns["start"]), _MOST_STEPS)
         spans = _spans(columns, firsts)
         limits = {name: series.pooled(firsts) for name, series in _series(columns).items()}
         self.broken_ = np.any([series.broken for series in limits.values()], axis=0)
@@ -119,7 +119,7 @@ class BacktestDisplay:
             self.figure_.set_figheight(_PANEL_INCHES * len(ylabels) + 1)
             self.figure_.subplots_adjust(top=0.97, bottom=0.08)
         self.lines_: dict[str, Artist] = {}
-        x = spans.ravel()
+        x = spans.ravel()  # Each step has two ends, so each of its values is repeated.
 
         self._draw_series(self.ax_, "risk", "Measured", risk, spans, line_kwargs)
         answers = columns["n_rows"] * columns["coverage"]
@@ -149,9 +149,10 @@ class BacktestDisplay:
         if not np.isnan(series.limit).all():
             style = {"color": "black", "ls": "--"}
             self.lines_[f"max_{name}"] = draw(ax, x, series.limit.repeat(2), "Limit", style)
-        for i, (start, stop) in enumerate(spans[series.broken]):
-            words = None if i else "Limit broken"
+        words = "Limit broken"
+        for start, stop in spans[series.broken]:
             ax.axvspan(start, stop, color="tab:red", alpha=0.15, lw=0, label=words)
+            words = ""  # The legend needs it only once.
 
 
 def _read(periods: Features) -> dict[str, np.ndarray]:
@@ -168,14 +169,23 @@ def _read(periods: Features) -> dict[str, np.ndarray]:
 def _series(columns: dict[str, np.ndarray]) -> dict[str, _Series]:
     """Return the risk, and each other share that has a limit, by the name of its column."""
     answers = columns["n_rows"] * columns["coverage"]
-    value, low, high, limit = (columns[name] for name in _COLUMNS[-4:])
     found = {
-        "risk": _Series(value, low, high, limit, answers, columns.get("n_audited", answers))
+        "risk": _Series(
+            value=columns["risk"],
+            low=columns["risk_low"],
+            high=columns["risk_high"],
+            limit=columns["max_risk"],
+            n_rows=answers,
+            n_known=columns.get("n_audited", answers),
+        )
     }
+    # Any other share, such as "miss_fraud", comes with four columns that have a prefix.
     for name in columns:
-        parts = [f"{prefix}{name}" for prefix in ("", "low_", "high_", "max_", "n_", "n_")]
-        if set(parts) <= columns.keys() and not np.isnan(columns[f"max_{name}"]).all():
-            found[name] = _Series(*(columns[part] for part in parts))
+        others = [f"{prefix}_{name}" for prefix in ("low", "high", "max", "n")]
+        if set(others) <= columns.keys():
+            low, high, limit, n_rows = (columns[other] for other in others)
+            if not np.isnan(limit).all():
+                found[name] = _Series(columns[name], low, high, limit, n_rows, n_rows)
     return found
 
 
@@ -183,10 +193,12 @@ def _spans(columns: dict[str, np.ndarray], firsts: np.ndarray) -> np.ndarray:
     """Return the (n_steps, 2) ends of the steps, as dates if there are any."""
     start, stop = columns["start"], columns["stop"]
     if "first_date" in columns:
+        # A step lasts until the next begins, unless rows were left out between them.
         adjoins = np.append(stop[:-1] == start[1:], False)
         start = columns["first_date"]
         stop = np.where(adjoins, np.roll(start, -1), columns["last_date"])
-    return np.column_stack([start[firsts], stop[np.append(firsts[1:], 0) - 1]])
+    lasts = np.append(firsts[1:], len(start)) - 1
+    return np.column_stack([start[firsts], stop[lasts]])
 
 
 def _sums(values: np.ndarray, firsts: np.ndarray) -> np.ndarray:
@@ -202,7 +214,9 @@ def _means(values: np.ndarray, weight: np.ndarray, firsts: np.ndarray) -> np.nda
 
 
 def _xlabel(columns: dict[str, np.ndarray]) -> str:
-    words = [] if "first_date" in columns else ["Rows in time order."]
+    words = []
+    if "first_date" not in columns:
+        words.append("Rows in time order.")
     if "gap" in columns:
         rows = np.median(columns["gap"])
         words.append(f"Training stops about {rows:,.0f} rows before each period.")
@@ -210,7 +224,9 @@ def _xlabel(columns: dict[str, np.ndarray]) -> str:
 
 
 def _ylabel(name: str) -> str:
-    return "Missed" if name.startswith("miss_") else "Wrong answers"
+    if name.startswith("miss_"):
+        return "Missed"
+    return "Wrong answers"
 
 
 def _subject(name: str) -> str:

@@ -7,11 +7,13 @@ import numpy as np
 from .._inputs.types import Numbers
 from ..metrics._intervals import share_interval
 from ..monitor import DriftMonitor
-from ._shared import Artist, Axes, draw, panels, shade
+from ._shared import Artist, Axes, draw, even_starts, panels, shade
 
-# Blocks are pooled into at most so many steps, each with about so many audited errors at
-# the limit or more. Finer steps would show mostly noise.
-_MOST_STEPS, _ERRORS_A_STEP = 60, 8
+# The monitor's blocks of rows are pooled into steps, since finer ones show mostly noise.
+_FEWEST_STEPS, _MOST_STEPS = 6, 60
+_ERRORS_A_STEP = (
+    8  # The audited errors that a step should have if the risk is at its limit.
+)
 
 
 class DriftDisplay:
@@ -111,7 +113,9 @@ class DriftDisplay:
         if len(ends) == 0:
             raise ValueError("The monitor has seen no rows yet. Call its update first.")
         has_risk = self.max_risk is not None or np.any(n_audited)
-        ylabels = ["Coverage", "Selective risk"] if has_risk else ["Coverage"]
+        ylabels = ["Coverage"]
+        if has_risk:
+            ylabels.append("Selective risk")
         self.axes_ = panels(ax, "Rows seen", ylabels)
         self.ax_, self.figure_ = self.axes_[0], self.axes_[0].figure
         self.lines_: dict[str, Artist] = {}
@@ -123,8 +127,10 @@ class DriftDisplay:
         n_rows = np.diff(ends, prepend=0)
         self._panel(self.ax_, "coverage", n_rows, _MOST_STEPS, limits, line_kwargs)
         if has_risk:
-            limits = [] if self.max_risk is None else [self.max_risk]
-            n_steps = np.sum(n_audited) * min(limits, default=1) / _ERRORS_A_STEP
+            limits, n_errors = [], np.sum(n_audited)
+            if self.max_risk is not None:
+                limits, n_errors = [self.max_risk], n_errors * self.max_risk
+            n_steps = int(np.clip(n_errors / _ERRORS_A_STEP, _FEWEST_STEPS, _MOST_STEPS))
             self._panel(self.axes_[1], "risk", n_audited, n_steps, limits, line_kwargs)
         return self
 
@@ -133,23 +139,27 @@ class DriftDisplay:
         ax: Axes,
         key: str,
         totals: Numbers,
-        n_steps: float,
+        n_steps: int,
         limits: list[float],
         line_kwargs: dict[str, Any],
     ) -> None:
         """Draw the history's shares under `key`, each of which is of so many `totals`."""
-        n_steps = int(np.clip(n_steps, _MOST_STEPS // 10, min(_MOST_STEPS, len(totals))))
-        starts = np.arange(n_steps) * len(totals) // n_steps
+        starts = even_starts(len(totals), n_steps)
         counts = np.add.reduceat(np.nan_to_num(self.history[key] * totals).round(), starts)
         totals = np.add.reduceat(totals, starts)
-        x = np.append(0, self.history["n_rows"])[np.append(starts, -1)]
+        block_edges = np.append(0, self.history["n_rows"])
+        x = np.append(block_edges[starts], block_edges[-1])
+        # There is one more edge than there are steps, so the first value stands twice.
         counts, totals = np.append(counts[0], counts), np.append(totals[0], totals)
         shares = counts / np.where(totals > 0, totals, np.nan)
         line = draw(ax, x, shares, "Measured", line_kwargs, drawstyle="steps-pre")
         self.lines_[key] = line
         shade(line, x, *share_interval(counts, totals), step="pre")
-        for i, limit in enumerate(limit for limit in limits if 0 <= limit <= 1):
-            ax.axhline(limit, color="gray", ls="--", label=None if i else "Limit")
+        label = "Limit"
+        for limit in limits:
+            if 0 <= limit <= 1:
+                ax.axhline(limit, color="gray", ls="--", label=label)
+                label = ""  # The legend needs it only once.
         if n_rows := (self.alarms or {}).get(key):
             label = f"Alarm at row {n_rows:,}"
             self.alarm_lines_[key] = ax.axvline(n_rows, color="tab:red", label=label)

@@ -141,6 +141,7 @@ class ExplanationDisplay:
         self.ax_, self.bars_ = axes, axes.barh(places, effects, **style)
 
         words = found.words[row][:max_features]
+        # A gap of half a bar sets the words apart from the columns.
         below = places[-1] - 1.5 - np.arange(len(words))
         style = kwargs | {"color": "C2"}
         self.word_bars_ = axes.barh(below, [effect for *_, effect in words], **style)
@@ -169,7 +170,9 @@ def _label(name: str, value: object) -> str:
 def _short(text: str) -> str:
     """Return the start of a text, on one line."""
     text = " ".join(text.split())
-    return text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
+    if len(text) <= _LONGEST:
+        return text
+    return text[: _LONGEST - 3] + "..."
 
 
 def _largest(names: list[str], effects: np.ndarray, n: int) -> tuple[list[str], np.ndarray]:

@@ -95,7 +95,7 @@ class ObjectiveDisplay:
             *ranked_guesses(estimator, X, y, "max_proba"),
             gammas=gammas,
             sample_weight=sample_weight,
-            name=name_of(estimator) if name is None else name,
+            name=name_of(estimator, name),
             ax=ax,
             **line_kwargs,
         )
@@ -134,14 +134,16 @@ class ObjectiveDisplay:
         ObjectiveDisplay
             The display, drawn.
         """
-        gammas = np.linspace(0, 1, 101) if gammas is None else as_floats(gammas, "gammas")
-        gammas = np.sort(gammas, axis=None)
+        if gammas is None:
+            gammas = np.linspace(0, 1, 101)
+        gammas = np.sort(as_floats(gammas, "gammas"), axis=None)
         coverage, risk, thresholds = risk_coverage_curve(
             correct, confidence, sample_weight=sample_weight
         )
         for what, values in {"gammas": gammas, "confidence": thresholds}.items():
             if (outside := (values < 0) | (values > 1 + 1e-6)).any():
                 raise ValueError(f"{what} must lie in [0, 1], got {values[outside][0]}.")
+        # The thresholds fall. A gamma that is above them all has a coverage of 0.
         n_passed = np.searchsorted(-thresholds, -gammas, side="right")
         answered, wrong = np.append(0, coverage)[n_passed], np.append(0, risk)[n_passed]
         objective = answered * (1 - wrong) + (1 - answered) * gammas

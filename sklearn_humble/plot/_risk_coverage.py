@@ -129,7 +129,7 @@ class RiskCoverageDisplay:
         RiskCoverageDisplay
             The display, drawn.
         """
-        name = name_of(estimator) if name is None else name
+        name = name_of(estimator, name)
         display = cls._of(*ranked_guesses(estimator, X, y, confidence), sample_weight, name)
         if isinstance(outermost(estimator).model, BaseAbstainer):
             display.operating_point = _operating_point(estimator, X, y, sample_weight)

@@ -33,13 +33,19 @@ def ranked_guesses(
     return proba.argmax(axis=1) == true, confidences(confidence, proba)
 
 
-def name_of(estimator: Estimator) -> str:
-    """Name the classifier at the end of any pipelines and searches."""
+def name_of(estimator: Estimator, given: str | None) -> str:
+    """Return the given name, or that of the classifier inside pipelines and searches."""
+    if given is not None:
+        return given
     return type(outermost(estimator).model).__name__
 
 
 def first_name(given: object, stored: object) -> str:
-    return str(next(name for name in (given, stored, "Classifier") if name is not None))
+    """Return the name for the legend: that given to ``plot``, or the display's own."""
+    for name in (given, stored):
+        if name is not None:
+            return str(name)
+    return "Classifier"
 
 
 def labelled_axes(ax: Axes, xlabel: str, ylabel: str) -> tuple[Axes, Any]:
@@ -101,14 +107,23 @@ def legend_text(ax: Axes, label: object) -> str:
     from matplotlib.font_manager import FontProperties
 
     size = FontProperties(size=rcParams["legend.fontsize"]).get_size_in_points()
-    room = ax.bbox.width * 72 / ax.figure.dpi / size - _KEY
+    width_in_points = ax.bbox.width * 72 / ax.figure.dpi
+    room = width_in_points / size - _KEY
     width = max(int(room / _LETTER), _SHORTEST_LINE)
     text = "\n".join(textwrap.fill(line, width) for line in str(label).split("\n"))
-    # matplotlib reads $...$ as mathematics, and hides a label that starts with "_".
-    return " " * text.startswith("_") + text.replace("$", r"\$").replace(NO_BREAK, " ")
+    text = text.replace(NO_BREAK, " ")
+    if text.startswith("_"):  # matplotlib would hide the label.
+        text = f" {text}"
+    return text.replace("$", r"\$")  # It would read $...$ as mathematics.
 
 
 def shade(line: Artist, x: Numbers, low: Numbers, high: Numbers, step: str) -> Artist:
     """Draw a band around a line, in its colour."""
     style = {"color": line.get_color(), "alpha": 0.15, "linewidth": 0}
     return line.axes.fill_between(x, low, high, step=step, **style)
+
+
+def even_starts(n_items: int, n_steps: int) -> np.ndarray:
+    """Return the first item of each step, if they are pooled into at most `n_steps`."""
+    n_steps = min(n_items, n_steps)
+    return np.arange(n_steps) * n_items // n_steps

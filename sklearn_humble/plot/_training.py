@@ -132,30 +132,30 @@ class TrainingDisplay:
             The display.
         """
         asked = [quantities] if isinstance(quantities, str) else list(quantities)
-        for key in asked or [""]:
+        for key in asked or [""]:  # An empty list is refused too.
             check_option(key, "Each of quantities", self.history)
         groups = self._groups(asked)
         self.axes_ = panels(ax, "Epoch", list(groups))
         self.ax_, self.figure_ = self.axes_[0], self.axes_[0].figure
-        name = self.name if name is None else name
+        if name is None:
+            name = self.name
         is_alone = sum(map(len, groups.values())) == 1
         lines: dict[str, Artist] = {}
-        color = None
+        color = None  # matplotlib picks the first line's, and the others follow it.
         for panel, keys in zip(self.axes_, groups.values(), strict=True):
             for key, style in zip(keys, cycle(_STYLES)):
                 values = np.array(self.history[key], dtype=float)
                 known = np.flatnonzero(~np.isnan(values))
-                label = key
-                if name is not None:
-                    label = name if is_alone else f"{name}, {key}"
+                label = _label(name, key, is_alone)
                 lines[key] = draw(
                     panel, known + 1, values[known], label, line_kwargs, ls=style, c=color
                 )
                 color = lines[key].get_color()
             if self.best_epoch is not None:
-                label = f"best epoch ({self.best_epoch})" if panel is self.ax_ else ""
-                panel.axvline(self.best_epoch, color=color, ls=":", label=label)
-                panel.legend()
+                mark = panel.axvline(self.best_epoch, color=color, ls=":")
+                if panel is self.ax_:
+                    mark.set_label(f"best epoch ({self.best_epoch})")
+                    panel.legend()
         self.lines_ = [lines[key] for key in asked]
         return self
 
@@ -168,3 +168,11 @@ class TrainingDisplay:
             losses.append("held_out_loss")
         groups = {"Loss": losses, ", ".join(shares): shares}
         return {label: keys for label, keys in groups.items() if keys}
+
+
+def _label(name: str | None, key: str, is_only_line: bool) -> str:
+    if name is None:
+        return key
+    if is_only_line:
+        return name
+    return f"{name}, {key}"
