@@ -8,7 +8,16 @@ from .._inputs.containers import columns_in
 from .._inputs.names import shown
 from .._inputs.types import Features
 from ..metrics._intervals import share_interval
-from ._shared import Artist, Axes, draw, even_starts, panels, shade
+from ._shared import (
+    Artist,
+    Axes,
+    draw,
+    even_starts,
+    in_percent,
+    legend_above_lines,
+    panels,
+    shade,
+)
 
 _COLUMNS = (
     *("start", "stop", "n_rows", "coverage"),
@@ -240,15 +249,13 @@ def _subject(name: str) -> str:
 
 def _format_axes(axes: list[Axes], is_dated: bool) -> None:
     from matplotlib.dates import ConciseDateFormatter
-    from matplotlib.ticker import PercentFormatter
 
     for ax in axes:
         if ax is axes[1]:
             ax.get_legend().remove()
             ax.set_ylim(0, 1.05)
         else:
-            ax.legend(ncols=4, fontsize="small", loc="upper left", columnspacing=1)
-            ax.set_ylim(0, max(1.35 * ax.dataLim.y1, 0.01))  # with room for the legend
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+            legend_above_lines(ax)
+        in_percent(ax.yaxis)
         if is_dated:
             ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))

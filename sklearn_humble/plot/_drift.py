@@ -7,7 +7,16 @@ import numpy as np
 from .._inputs.types import Numbers
 from ..metrics._intervals import share_interval
 from ..monitor import DriftMonitor
-from ._shared import Artist, Axes, draw, even_starts, panels, shade
+from ._shared import (
+    Artist,
+    Axes,
+    draw,
+    even_starts,
+    in_percent,
+    legend_above_lines,
+    panels,
+    shade,
+)
 
 # The monitor's blocks of rows are pooled into steps, since finer ones show mostly noise.
 _FEWEST_STEPS, _MOST_STEPS = 6, 60
@@ -163,4 +172,5 @@ class DriftDisplay:
         if n_rows := (self.alarms or {}).get(key):
             label = f"Alarm at row {n_rows:,}"
             self.alarm_lines_[key] = ax.axvline(n_rows, color="tab:red", label=label)
-        ax.legend()
+        legend_above_lines(ax, bottom=np.clip(ax.dataLim.y0 - 0.05, 0, 1))
+        in_percent(ax.yaxis)

@@ -7,14 +7,25 @@ import numpy as np
 from .._inputs.checks import as_floats
 from .._inputs.types import Estimator, Features, Labels, Numbers, Weights
 from ..metrics import risk_coverage_curve
-from ._shared import Axes, draw, first_name, labelled_axes, name_of, ranked_guesses
+from ._shared import (
+    Artist,
+    Axes,
+    draw,
+    first_name,
+    labelled_axes,
+    name_of,
+    off_the_scale,
+    ranked_guesses,
+    shade,
+)
 
 
 class ObjectiveDisplay:
     """The objective against gamma, for a model that abstains below confidence gamma.
 
     The model is not refitted. Two lines show what it must beat: always answering, and
-    always abstaining.
+    always abstaining. The shade between them and the curve is what choosing rows gains.
+    The view starts at the gamma where the model begins to abstain.
 
     Parameters
     ----------
@@ -169,15 +180,31 @@ class ObjectiveDisplay:
         self
             The display.
         """
-        ax, self.figure_ = labelled_axes(ax, "gamma", "Objective")
-        self.ax_ = ax
-        label, ends = first_name(name, self.name), [min(self.gammas), max(self.gammas)]
-        drawn = [line for line in ax.lines if line.get_gid() == "always-abstain"]
-        if not drawn:
-            style = {"color": "gray", "ls": "--", "gid": "always-abstain"}
-            drawn = [draw(ax, ends, ends, "Always abstain", style)]
-        self.always_abstain_ = drawn[0]
-        self.line_ = draw(ax, self.gammas, self.objective, label, line_kwargs)
-        style, accuracy = {"color": self.line_.get_color(), "ls": ":"}, [self.accuracy] * 2
-        self.always_answer_ = draw(ax, ends, accuracy, f"{label}, always answer", style)
+        xlabel = "gamma, what an abstention is worth"
+        self.ax_, self.figure_ = labelled_axes(ax, xlabel, "Objective")
+        gammas, objective = np.asarray(self.gammas), np.asarray(self.objective)
+        label, ends = first_name(name, self.name), [gammas.min(), gammas.max()]
+        # Always abstaining falls to 0, and at its scale any good model is a flat line.
+        with off_the_scale(self.ax_):
+            self.always_abstain_ = _always_abstain(self.ax_, ends)
+            self.line_ = draw(self.ax_, gammas, objective, label, line_kwargs)
+            style = {"color": self.line_.get_color(), "ls": ":"}
+            self.always_answer_ = draw(
+                self.ax_, ends, [self.accuracy] * 2, f"{label}, always answer", style
+            )
+            shade(self.line_, gammas, np.maximum(gammas, self.accuracy), objective)
+
+        abstains = ~np.isclose(objective, self.accuracy)
+        first = max(abstains.argmax() - 1, 0)  # This is 0 too if it never abstains.
+        self.ax_.update_datalim(np.column_stack([gammas, objective])[first:])
+        self.ax_.update_datalim([(ends[1], self.accuracy)])
         return self
+
+
+def _always_abstain(ax: Axes, ends: list[float]) -> Artist:
+    """Return the diagonal, which only the first display on these axes draws."""
+    for line in ax.lines:
+        if line.get_gid() == "always-abstain":
+            return line
+    style = {"color": "gray", "ls": "--", "gid": "always-abstain"}
+    return draw(ax, ends, ends, "Always abstain", style)

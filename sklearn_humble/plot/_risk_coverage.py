@@ -19,8 +19,10 @@ from ._shared import (
     Axes,
     draw,
     first_name,
+    in_percent,
     labelled_axes,
     name_of,
+    off_the_scale,
     ranked_guesses,
     shade,
 )
@@ -31,8 +33,10 @@ _BAND_POINTS = 400  # More than the eye can tell apart.
 class RiskCoverageDisplay:
     """Selective risk against coverage, as the threshold on a confidence falls.
 
-    A band gives the 95% interval of the risk at each coverage, taken by itself. For an
-    abstainer, a dot marks what it does on these rows, and a dashed line its target.
+    A band gives the 95% interval of the risk at each coverage, taken by itself. The risk
+    of the first few rows is mostly chance, so the band starts where it is as narrow as at
+    full coverage, or at half of the rows. The curve before it does not set the scale. For
+    an abstainer, a dot marks what it does on these rows, and a dashed line its target.
 
     Parameters
     ----------
@@ -104,8 +108,9 @@ class RiskCoverageDisplay:
         """Plot the curve of a fitted classifier's ``predict_proba`` on new rows.
 
         The dot lies off the curve if the model decides by more than one threshold on
-        this confidence, as with costs or groups. A target is drawn only if it is the
-        same for all rows: the curve is not the figure that other limits bound.
+        this confidence, as with costs, groups or two cuts on a rare outcome. A target is
+        drawn only if it is the same for all rows: the curve is not the figure that other
+        limits bound.
 
         Parameters
         ----------
@@ -194,8 +199,15 @@ class RiskCoverageDisplay:
             label += f" (AURC{NO_BREAK}={NO_BREAK}{self.aurc:.3g})"
         # Steps from coverage 0, so that the area under the line is the AURC.
         x, y = np.append(0, self.coverage), np.append(self.risk[0], self.risk)
-        self.line_ = draw(self.ax_, x, y, label, line_kwargs, drawstyle="steps-pre")
-        self.band_ = self._draw_band()
+        with off_the_scale(self.ax_):
+            self.line_ = draw(self.ax_, x, y, label, line_kwargs, drawstyle="steps-pre")
+        self.ax_.update_datalim([(0, 0)])
+        if self.n_answered is None:
+            self.band_ = None
+            self.ax_.update_datalim(np.column_stack([x, y]))
+        else:
+            self.band_ = self._draw_band()
+        in_percent(self.ax_.xaxis, self.ax_.yaxis)
         self.point_ = self._draw_point()
         self.target_line_ = self._draw_target()
         return self
@@ -218,18 +230,15 @@ class RiskCoverageDisplay:
         )
 
     def _draw_band(self) -> Artist:
-        if self.n_answered is None:
-            return None
         coverage, risk, n = np.array([self.coverage, self.risk, self.n_answered])
-        shown = np.unique(coverage.searchsorted(np.linspace(0, coverage[-1], _BAND_POINTS)))
-        low, high = share_interval((risk * n)[shown], n[shown])
-        ends = np.append(low[0], low), np.append(high[0], high)
-        # The band of the first few rows reaches almost 1, and must not set the scale.
-        limits = self.ax_.dataLim.frozen()
-        band = shade(self.line_, np.append(0, coverage[shown]), *ends, step="pre")
-        self.ax_.dataLim.set(limits)
-        self.ax_.update_datalim([(0, 0), (coverage[-1], high[-1])])
-        return band
+        steps = np.unique(coverage.searchsorted(np.linspace(0, coverage[-1], _BAND_POINTS)))
+        low, high = share_interval((risk * n)[steps], n[steps])
+        is_informative = (high - low <= high[-1] - low[-1]) | (coverage[steps] >= 0.5)
+        first = is_informative.argmax()
+        # A step reaches back to the coverage before it, as those of the curve do.
+        x = np.append(0, coverage)[np.append(steps[first], steps[first:] + 1)]
+        low, high = np.append(low[first], low[first:]), np.append(high[first], high[first:])
+        return shade(self.line_, x, low, high, step="pre")
 
     def _draw_point(self) -> Artist:
         if self.operating_point is None:
@@ -242,7 +251,9 @@ class RiskCoverageDisplay:
     def _draw_target(self) -> Artist:
         line = None
         for key, value in (self.target or {}).items():
-            across = self.ax_.axvline if key == "coverage" else self.ax_.axhline
+            across = self.ax_.axhline
+            if key == "coverage":
+                across = self.ax_.axvline
             style = {"color": self.line_.get_color(), "ls": "--", "linewidth": 1}
             line = across(value, label=f"target: {key} = {value:g}", **style)
             self.ax_.legend()
@@ -252,7 +263,10 @@ class RiskCoverageDisplay:
 def _effective_rows(
     confidence: np.ndarray, weights: Weights, thresholds: np.ndarray
 ) -> np.ndarray:
-    """Return how many equal rows would be as informative as those at each threshold."""
+    """Return how many equal rows would be as informative as those at each threshold.
+
+    That is Kish's effective sample size, sum(weight) ** 2 / sum(weight ** 2).
+    """
     order = np.argsort(-confidence)
     weight = check_weights(weights, len(order))[order]
     last = np.searchsorted(-confidence[order], -thresholds, side="right") - 1

@@ -1,6 +1,8 @@
 """What the displays share. matplotlib is imported only when one of them draws."""
 
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -117,7 +119,9 @@ def legend_text(ax: Axes, label: object) -> str:
     return text.replace("$", r"\$")  # It would read $...$ as mathematics.
 
 
-def shade(line: Artist, x: Numbers, low: Numbers, high: Numbers, step: str) -> Artist:
+def shade(
+    line: Artist, x: Numbers, low: Numbers, high: Numbers, step: str | None = None
+) -> Artist:
     """Draw a band around a line, in its colour."""
     style = {"color": line.get_color(), "alpha": 0.15, "linewidth": 0}
     return line.axes.fill_between(x, low, high, step=step, **style)
@@ -127,3 +131,30 @@ def even_starts(n_items: int, n_steps: int) -> np.ndarray:
     """Return the first item of each step, if they are pooled into at most `n_steps`."""
     n_steps = min(n_items, n_steps)
     return np.arange(n_steps) * n_items // n_steps
+
+
+@contextmanager
+def off_the_scale(ax: Axes) -> Iterator[None]:
+    """Draw without moving the limits of the axes, which other displays may share."""
+    limits = ax.dataLim.frozen()
+    yield
+    ax.dataLim.set(limits)
+
+
+def in_percent(*axes: Any) -> None:
+    """Write the ticks of each axis as percentages, with no needless decimals."""
+
+    def label(share: float, _: int) -> str:
+        if share > 1 + 1e-9:  # The room for a legend may reach so far, but no share does.
+            return ""
+        return f"{100 * round(share, 9):g}%"
+
+    for axis in axes:
+        axis.set_major_formatter(label)
+
+
+def legend_above_lines(ax: Axes, bottom: float = 0) -> None:
+    """Put the legend in one row, and make room for it, as a low panel needs."""
+    ax.legend(ncols=4, fontsize="small", loc="upper left", columnspacing=1)
+    height = max(ax.dataLim.y1 - bottom, 0.01)
+    ax.set_ylim(bottom, bottom + 1.35 * height)

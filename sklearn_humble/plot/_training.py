@@ -156,6 +156,7 @@ class TrainingDisplay:
                 if panel is self.ax_:
                     mark.set_label(f"best epoch ({self.best_epoch})")
                     panel.legend()
+        self.ax_.locator_params(axis="x", integer=True)
         self.lines_ = [lines[key] for key in asked]
         return self
 

@@ -104,16 +104,31 @@ def test_no_point_for_a_model_that_always_or_never_answers(table):
         assert display.point_ is display.target_line_ is None
 
 
-def test_the_band_is_the_exact_interval_and_does_not_set_the_scale():
-    correct = np.arange(200) < 190
+def test_the_band_is_the_exact_interval_and_the_first_rows_do_not_set_the_scale():
+    correct = ~np.isin(np.arange(200), [0, *range(191, 200)])
     weight = np.full(200, 7.0)  # Equal weights add no information.
     display = RiskCoverageDisplay.from_predictions(
         correct, -np.arange(200), sample_weight=weight
     )
     x, y = display.band_.get_paths()[0].vertices.T
     assert_allclose([y[x == 1].min(), y[x == 1].max()], binomtest(10, 200).proportion_ci())
-    assert y.max() > 0.9
-    assert display.ax_.get_ylim()[1] < 0.1
+    assert display.risk[0] == 1
+    assert y.max() < display.ax_.get_ylim()[1] < 0.1
+    assert 0.2 < x.min() <= 0.5
+    assert display.ax_.get_xlim()[0] <= 0
+
+
+def test_the_objective_of_good_models_fills_the_axes():
+    rng, ax = np.random.default_rng(0), None
+    for spread in (0.8, 0.4):  # They are right on about 96% and 97% of the rows.
+        confidence = 1 - rng.beta(spread, 8, 5000) / 2
+        correct = rng.random(5000) < confidence
+        display = ObjectiveDisplay.from_predictions(correct, confidence, ax=ax)
+        ax = display.ax_
+        bottom, top = ax.get_ylim()
+        assert 0.94 < bottom < display.accuracy
+        assert 1 <= top < 1.01
+        assert 0.45 < ax.get_xlim()[0] < confidence.min()
 
 
 def test_losses_and_shares_have_their_own_axes_and_the_best_epoch():
