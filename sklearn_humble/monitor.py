@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import log_expit, logit
 
+from ._block_sums import BlockSums
 from ._estimator.saving import Versioned
 from ._inputs.checks import check_number
 from ._inputs.labels import check_same_type
@@ -91,7 +92,8 @@ class DriftMonitor(Versioned):
         self.alarms_: dict[str, int] = {}
         self._tests = self._new_tests()
         self._started_with = self._parameters()
-        self._tally = _BlockCounts(100, np.zeros((0, 4), np.int64))
+        # The counts of rows, of answers, of audited answers and of wrong ones.
+        self._tally = BlockSums.empty(4, _MOST_BLOCKS)
         self._example = np.empty(0)  # One earlier answer, whose type the later ones share.
 
     def update(self, y_pred: Labels, y_true: Labels = None) -> "DriftMonitor":
@@ -111,8 +113,7 @@ class DriftMonitor(Versioned):
         self
             The monitor. A batch that is refused leaves it as it was.
         """
-        given = [y_pred] if y_true is None else [y_pred, y_true]
-        if all(isinstance(labels, Sized) and len(labels) == 0 for labels in given):
+        if _is_empty(y_pred) and (y_true is None or _is_empty(y_true)):
             return self
         with _LOCK:
             self._check_unchanged()
@@ -127,12 +128,13 @@ class DriftMonitor(Versioned):
     @property
     def history_(self) -> dict[str, np.ndarray]:
         """The coverage and the audited risk, block by block."""
-        n_rows, n_answered, n_audited, n_wrong = self._tally.counts.T
+        counts = self._tally.sums.astype(np.int64)
+        n_rows, n_answered, n_audited, n_wrong = counts[:, counts[0] > 0]
         with np.errstate(invalid="ignore"):
             return {
                 "n_rows": np.cumsum(n_rows),
                 "coverage": n_answered / n_rows,
-                "n_audited": n_audited.copy(),
+                "n_audited": n_audited,
                 "risk": n_wrong / n_audited,
             }
 
@@ -177,7 +179,8 @@ class DriftMonitor(Versioned):
 
     def _record(self, batch: Outcomes) -> None:
         every, audited = np.ones_like(batch.answered), batch.answered & batch.labelled
-        rows = self._tally.counts[:, 0].sum() + np.arange(len(every))
+        rows = int(self._tally.sums[0].sum()) + np.arange(len(every))
+        # For each event: its alarm, the rows where it happened, and those where it could.
         streams = {
             "answered": ("coverage", batch.answered, every),
             "abstained": ("coverage", ~batch.answered, every),
@@ -193,10 +196,16 @@ class DriftMonitor(Versioned):
         alarms = dict(self.alarms_)
         for n_rows, alarm in sorted(rang):
             alarms.setdefault(alarm, n_rows)
-        tally = self._tally.add(rows, [every, batch.answered, audited, batch.wrong])
+        tally = self._tally.plus(
+            rows, np.array([every, batch.answered, audited, batch.wrong])
+        )
         example = batch.answers[:1].copy() if len(batch.answers) else self._example
         # One step, so that an interruption cannot leave half a batch behind.
         vars(self).update(alarms_=alarms, _tests=tests, _tally=tally, _example=example)
+
+
+def _is_empty(labels: Labels) -> bool:
+    return isinstance(labels, Sized) and len(labels) == 0
 
 
 @saved
@@ -236,10 +245,13 @@ class _RateTest:
         n_events = self.n_events + np.append(0, np.cumsum(events))
         null = logit(self.limit)
         rival = null + _RISES[:, None]
+        # (rises, n + 1): the log-likelihood ratio of the rival to the limit, so far.
         log_ratio = n_events * (log_expit(rival) - log_expit(null))
         log_ratio += (n_seen - n_events) * (log_expit(-rival) - log_expit(-null))
+        # stake(t) = log(_HEAD_START) * (1 / log(t) - 1 / log(t + 1)), which sums to 1.
         t = n_seen[:-1] + float(_HEAD_START)
         stakes = np.log(_HEAD_START) * np.log1p(1 / t) / (np.log(t) * np.log(t + 1))
+        # A bet is worth its stake times the ratio now, over the ratio when it started.
         started = np.log(stakes) - log_ratio[:, :-1]
         log_stakes = np.logaddexp.accumulate(np.c_[self.log_stakes, started], axis=1)
         with np.errstate(over="ignore", under="ignore"):
@@ -251,24 +263,3 @@ class _RateTest:
             log_stakes=log_stakes[:, -1].copy(),
         )
         return after, worth
-
-
-@saved
-@dataclass(frozen=True)
-class _BlockCounts:
-    """Counts along an endless stream of rows, in blocks that double when they run out."""
-
-    block_size: int
-    counts: np.ndarray  # (n_blocks, n_kinds)
-
-    def add(self, rows: np.ndarray, masks: list[np.ndarray]) -> "_BlockCounts":
-        """Count each (n,) mask in the blocks of the (n,) rising row numbers."""
-        size, old = self.block_size, self.counts
-        while rows[-1] >= size * _MOST_BLOCKS:
-            size, old = 2 * size, np.add.reduceat(old, np.arange(0, len(old), 2))
-        blocks = rows // size
-        counts = np.column_stack(
-            [np.bincount(blocks[mask], minlength=blocks[-1] + 1) for mask in masks]
-        ).astype(np.int64)
-        counts[: len(old)] += old
-        return _BlockCounts(size, counts)

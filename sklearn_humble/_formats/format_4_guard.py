@@ -1,4 +1,4 @@
-"""The guard and the hashes of a model's own rows, from format 4 to format 5."""
+"""The guard, the monitor and a model's own rows, from format 4 to format 5."""
 
 import numpy as np
 
@@ -10,7 +10,16 @@ def upgrade(state: State, classes: set[str]) -> State:
     """Convert the state, fitted or not, of an object of these classes."""
     if state.get("_own_rows") is not None:
         state["_own_rows"] = _sealed_rows(state["_own_rows"])
+    if "DriftMonitor" in classes:
+        state["_tally"] = _block_sums(state["_tally"])
     return state
+
+
+def _block_sums(tally: State) -> State:
+    """The monitor had (blocks so far, 4) counts of its own, and has (4, 512) sums."""
+    sums = np.zeros((4, 512))
+    sums[:, : len(tally["counts"])] = tally["counts"].T
+    return {"__type__": "BlockSums", "block_size": tally["block_size"], "sums": sums}
 
 
 def _sealed_rows(own_rows: State) -> State:

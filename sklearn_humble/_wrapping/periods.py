@@ -90,8 +90,12 @@ def measure_limits(
     n_classes: int,
     group: np.ndarray,
     weight: np.ndarray,
+    units: np.ndarray | None = None,
 ) -> list[Share]:
-    """Return the share that each limit bounds. The arrays are as in `Limit.covers`."""
+    """Return the share that each limit bounds. The arrays are as in `Limit.covers`.
+
+    `group` is that of the limits' ``by``. `units` number the related rows, as in `share`.
+    """
     order = np.argsort(group)
     ranked, shares = group[order], []
     for limit in limits:
@@ -100,7 +104,8 @@ def measure_limits(
             first, last = ranked.searchsorted([limit.group, limit.group + 1])
             rows = order[first:last]
         counted, among = limit.covers(true[rows], codes[rows], n_classes, group[rows])
-        shares.append(share(counted, among, weight[rows]))
+        own_units = None if units is None else units[rows]
+        shares.append(share(counted, among, weight[rows], own_units))
     return shares
 
 
@@ -112,15 +117,16 @@ def measure_period(
     classes: np.ndarray,
     limits: Limits,
     group: np.ndarray,
+    units: np.ndarray | None = None,
 ) -> Period:
     """Measure the decisions on some rows against the limits.
 
     The arrays are (n_rows,): the rows' places on the timeline, their true classes and
-    decisions as class numbers, each answer's chance of error, and their places in
-    `limits.groups`.
+    decisions as class numbers, each answer's chance of error, their places in
+    `limits.groups`, and the `units` that the intervals count.
     """
     answered, weight = codes < len(classes), np.ones(len(codes))
-    risk = share(codes != true, answered, weight)
+    risk = share(codes != true, answered, weight, units)
     period = {
         "start": places.min(),
         "stop": places.max() + 1,
@@ -140,7 +146,7 @@ def measure_period(
     ]
     by_group = [limit for limit in limits if limit.group is not None]
     shown = [limit for limit in pooled + by_group if limit.kind in ("max_risk", "max_miss")]
-    shares = measure_limits(shown, true, codes, len(classes), group, weight)
+    shares = measure_limits(shown, true, codes, len(classes), group, weight, units)
     group_names = distinct_names(limits.groups or [])
     for limit, found in zip(shown, shares, strict=True):
         name = "risk"

@@ -18,8 +18,9 @@ from sklearn.pipeline import make_pipeline
 
 from sklearn_humble import NoveltyAbstainer, ThresholdAbstainer, decide
 from sklearn_humble._encode.terms import hash_terms
-from sklearn_humble._formats import format_1, format_3
+from sklearn_humble._formats import format_1, format_3_guard
 from sklearn_humble._inputs.containers import dense
+from sklearn_humble._inputs.plain import from_plain
 
 FORMATS = pytest.mark.parametrize("hold", [np.array, sparse.csr_array])
 
@@ -224,7 +225,7 @@ def test_a_reference_of_the_first_format(hold):
         points = points.data, points.indices, points.indptr
     old = {"scaling": scaling, "points": points, "n_neighbors": 1}
     rows = np.array([[np.nan, 5], [2, np.nan], [6, 5]])  # at 0, 1 and 2
-    neighbors = format_3._neighbors(format_1._reference(old))
+    neighbors = from_plain(format_3_guard._neighbors(format_1._reference(old)))
     found = [neighbors.far_rows(rows, limit).tolist() for limit in (0, 0.99, 1, 1.99, 2)]
     assert found == [[1, 2], [1, 2], [2], [2], []]
 
