@@ -12,9 +12,11 @@ from sklearn.linear_model import LogisticRegression
 
 from sklearn_humble import CostAbstainer, NoveltyAbstainer, ThresholdAbstainer
 from sklearn_humble.review import ReviewQueue, replay
-from sklearn_humble.review._policy.accounts import Ledger, Sums, debt
-from sklearn_humble.review._policy.recalibration import Recalibration
-from sklearn_humble.review._policy.routing import Plan
+from sklearn_humble.review._policy import controller
+from sklearn_humble.review._policy.accounts import Sums, empty_tally
+from sklearn_humble.review._policy.notes import no_notes
+from sklearn_humble.review._policy.plan import Plan
+from sklearn_humble.review._policy.recalibration import Recalibration, recalibrate
 
 LIMIT = 0.05
 may_stop = pytest.mark.filterwarnings("ignore:The queue has stopped answering")
@@ -90,6 +92,17 @@ def test_keeps_the_limit_on_any_scores_that_rank_well(scale, flip):
     later = live(new_queue(audit=0.5), as_scores(scale * z), y, size=500)[6000:]
     assert risk(later) < 1.1 * LIMIT
     assert coverage(later) > 0.7 * best_coverage(z, flip)
+
+
+def test_a_less_sure_row_never_comes_out_as_safer():
+    """Here the labels say that it should: the rows near a log-odds of 6 are often wrong."""
+    z, y = stream(20_000)
+    z, group = 2 * z, np.zeros(len(y), int)
+    y = np.where((abs(abs(z) - 6) < 0.7) & (np.arange(len(y)) % 3 == 0), 1 - y, y)
+    fit = recalibrate(np.log(as_scores(z)), group, y, np.ones(len(y)), np.inf)
+    grid = np.linspace(0.5, 20, 500)
+    confidence = fit.probabilities(np.log(as_scores(grid)), group[:500])[:, 1]
+    assert np.all(np.diff(confidence) > 0)
 
 
 def test_follows_a_change_in_the_shares_of_the_classes():
@@ -198,11 +211,11 @@ def test_a_queue_over_its_limit_distrusts_rows_that_only_seemed_safe():
 
 def test_a_long_calm_does_not_excuse_a_bad_spell():
     def aim_after(n_calm, n_errors):
-        sums = Sums(*np.zeros((9, 1)))._replace(allowed=[n_calm * LIMIT])
-        levels, batch = np.array([LIMIT]), Ledger().window
-        _, ledger = Ledger(sums=np.array(sums)).aims(levels, batch, 1, None)
-        spell = np.array(sums._replace(expected=[n_errors]))
-        return replace(ledger, sums=spell).aims(levels, batch, 1, None)[0]
+        calm = Sums(*empty_tally())._replace(allowed=np.array([[n_calm * LIMIT]]))
+        rest = np.array([LIMIT]), no_notes(), 1, None
+        _, written_off = controller.aims(calm, np.zeros(1), *rest)
+        spell = calm._replace(expected=np.array([[n_errors]]))
+        return controller.aims(spell, written_off, *rest)[0]
 
     assert aim_after(10**6, 0) > LIMIT > aim_after(10**6, 1000)
 
@@ -212,12 +225,20 @@ def test_a_debt_is_too_low_in_a_share_delta_of_the_runs(delta, least, most):
     rng, n_runs, n_answers, n_audits = np.random.default_rng(0), 4000, 10_000, 1000
     rate = LIMIT * rng.gamma(5, 1 / 5, n_runs)  # The probabilities are only roughly right.
     seen, unseen = rng.binomial(n_audits, rate), rng.binomial(n_answers - n_audits, rate)
-    answers = np.full(n_runs, float(n_answers))
-    expected, audits = LIMIT * answers, [answers, 10 * answers, 10 * seen]
-    sums = Sums(
-        answers, answers, answers, expected, expected, *audits, 10 * seen - expected
+    answers = np.full((1, n_runs), float(n_answers))
+    expected = LIMIT * answers
+    sums = Sums(*empty_tally(n_runs))._replace(
+        answers=answers,
+        allowed=expected,
+        expected=expected,
+        weight=answers,
+        squared_weight=10 * answers,
+        surprise=10 * seen - expected,
     )
-    assert least < np.mean(debt(sums, 0, 0.1, delta) < seen + unseen - expected) < most
+    owed = controller.debt(sums)
+    if delta is not None:
+        owed += controller.margin(sums, 0, 0.1, delta)
+    assert least < np.mean(owed < seen + unseen - expected) < most
 
 
 def test_delta_keeps_the_risk_under_the_limit():

@@ -1,9 +1,15 @@
-"""Learn from the latest labels how likely each class and each error really is.
+"""Learn from labels how likely each class and each error really is.
 
-There are two steps. A temperature and a bias for each class, and for each class in each
-group, follow changes in the classes' shares, and may change the likeliest class. A curve
-then corrects the chance that this class is wrong. The curve can express what no temperature
-can: a floor of errors, or a class that the model lacks.
+There are two steps, both fitted as the most likely values under Gaussian priors.
+
+1. Bias-corrected temperature scaling: ``softmax(scale * log_p + bias)``, with a bias for
+   each class in each group. It follows changes in the classes' shares, and may change which
+   class is the likeliest.
+2. A rising curve, from the log-odds that the likeliest class is wrong to corrected
+   log-odds. It expresses what no temperature can: a floor of errors, or a class that the
+   model lacks.
+
+Logits are laid out as (K, n_rows), since NumPy reduces over a few classes faster that way.
 """
 
 from dataclasses import dataclass
@@ -13,23 +19,24 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from ..._hashes import copy_numbers
+from . import parameters
+from .notes import LOWEST_LOG
 
-LOWEST_LOG = -700.0  # It stands for the logarithm of 0.
-_CURVE_HALF_LIVES = 10  # The curve changes slowly, and needs more labels.
-# Standard deviations of the priors: of the log of the scale, and of the biases.
-_SCALE_SD, _BIAS_SD, _GROUP_BIAS_SD = 1.0, 0.4, 0.3
-# A mistake at a lower probability than this does not move the temperature.
-_OUTLIER = 1e-4
-# The curve is linear between these log-odds of an error.
-_KNOTS = np.array(
-    [-14, -11, -9, -7.5, -6, -5, -4, -3.25, -2.5, -2, -1.5, -1, -0.5, 0, 1, 3]
-)
-_EDGES = (_KNOTS[1:] + _KNOTS[:-1]) / 2
-# The prior of the curve is a Gaussian process, which is wider where the model is surer.
-_SPREAD = 1 + np.maximum(-_KNOTS, 0) ** 1.5
-_DISTANCE = abs(_KNOTS - _KNOTS[:, None]) / 4
-_KERNEL = np.outer(_SPREAD, _SPREAD) * (1 + _DISTANCE) * np.exp(-_DISTANCE)  # Matern 3/2
-_CURVE_SD, _CLASS_CURVE_SD, _GROUP_CURVE_SD = 0.12, 0.03, 0.16
+_KNOTS = np.array(parameters.KNOTS)
+
+
+def _prior_covariance() -> np.ndarray:
+    """Return the (n_knots, n_knots) covariance of a curve's Gaussian process prior.
+
+    It is a Matern 3/2 kernel, and wider where the model is surer: an error rate of one in
+    a million may well be one in a hundred, but one in three is not far off.
+    """
+    spread = 1 + np.maximum(-_KNOTS, 0) ** 1.5
+    distance = abs(_KNOTS - _KNOTS[:, None]) / parameters.CURVE_LENGTH_SCALE
+    return np.outer(spread, spread) * (1 + distance) * np.exp(-distance)
+
+
+_COVARIANCE = _prior_covariance()
 
 
 @dataclass(frozen=True)
@@ -61,16 +68,25 @@ class Recalibration:
         )
 
     def probabilities(self, log_p: np.ndarray, group: np.ndarray) -> np.ndarray:
-        """Return (n_rows, K) probabilities for a model's (n_rows, K) log-probabilities."""
+        """Return (n_rows, K) probabilities for a model's (n_rows, K) log-probabilities.
+
+        A row's sum is below 1 where its errors are likelier than the other classes explain.
+        """
         bias = self.bias[:, : log_p.shape[1]]
-        top, odds, others = _split(_logits(log_p, group, self.scale, bias))
+        top, log_odds, other_shares = _split(_logits(log_p, group, self.scale, bias))
+
         curves = _KNOTS + self.class_curves.take(top, 0) + self.group_curves.take(group, 0)
-        curved = _interpolate(np.maximum.accumulate(curves, axis=1), odds)
-        odds = curved + 1e-3 * (odds - curved)  # Where the curve is flat, the order stays.
-        # Errors may be classes that the model lacks, so the likeliest class stays so.
-        right = expit(-odds)
-        most = 0.999 * right / np.maximum(others.max(axis=0), 1e-9)
-        proba = others * np.minimum(expit(odds), most)
+        # A row that the model is less sure of must never come out as safer.
+        curves = np.maximum.accumulate(curves, axis=1)
+        curved = _interpolate(curves, log_odds)
+        # A trace of the model's own log-odds keeps the rows' order where the curve is flat.
+        log_odds = curved + 1e-3 * (log_odds - curved)
+
+        # The other classes share the chance of an error, but stay below the likeliest one,
+        # since the errors may be of a class that the model lacks.
+        right, wrong = expit(-log_odds), expit(log_odds)
+        most_for_others = 0.999 * right / np.maximum(other_shares.max(axis=0), 1e-9)
+        proba = other_shares * np.minimum(wrong, most_for_others)
         proba[top, np.arange(len(top))] = right
         return proba.T
 
@@ -82,121 +98,152 @@ def recalibrate(
     weight: np.ndarray,
     half_life: float,
 ) -> Recalibration:
-    """Fit both steps to labelled rows, oldest first. `half_life` counts later labels.
+    """Fit both steps to labelled rows, oldest first.
+
+    `log_p` is (n_rows, K), and the other arrays are (n_rows,). A `y` outside 0 to K - 1 is
+    an error that speaks for no class. A row's weight halves with `half_life` later labels.
 
     The queue picks rows for review by their scores alone, so its own labels need no
     inverse-probability weights here. Such weights would only add noise.
     """
-    n_groups = int(group.max()) + 1
-    # Each group needs labels of its own, but many groups must not slow all learning.
-    age = np.maximum(later_labels(group), np.arange(len(y))[::-1] / 4)
+    n_groups, n_classes = int(group.max()) + 1, log_p.shape[1]
+    n_later = np.arange(len(y))[::-1]
+    age = np.maximum(later_labels(group), n_later / parameters.SLOWEST_AGEING)
     scale, bias = _fit_temperature(log_p, group, y, weight * 0.5 ** (age / half_life))
-    top, odds, _ = _split(_logits(log_p, group, scale, bias))
-    odds = np.clip(odds, _KNOTS[0], _KNOTS[-1])
-    knot, wrong = np.searchsorted(_EDGES, odds), top != y
-    # One curve for all rows is corrected by one for each class, and one for each group.
-    levels = [
-        (0 * top, 1, _CURVE_SD),
-        (top, log_p.shape[1], _CLASS_CURVE_SD),
-        (group, n_groups, _GROUP_CURVE_SD * (n_groups > 1)),
+
+    top, log_odds, _ = _split(_logits(log_p, group, scale, bias))
+    log_odds = np.clip(log_odds, _KNOTS[0], _KNOTS[-1])
+    nearest_knot = np.searchsorted((_KNOTS[1:] + _KNOTS[:-1]) / 2, log_odds)
+    is_wrong = top != y
+
+    # Three sets of curves are fitted in turn, each to what those before it have left: one
+    # for all rows, one for each class, and one for each group. A *cell* has one curve.
+    group_sd = parameters.GROUP_CURVE_SD if n_groups > 1 else 0.0
+    layers = [
+        (np.zeros_like(top), 1, parameters.CURVE_SD),
+        (top, n_classes, parameters.CLASS_CURVE_SD),
+        (group, n_groups, group_sd),
     ]
-    curves, fitted = [], odds
-    for cell, n_cells, sd in levels:
+    curves, fitted = [], log_odds
+    for cell, n_cells, sd in layers:
         # A small cell has few later labels of its own, and so remembers for longer.
-        faded = weight * 0.5 ** (later_labels(cell) / (_CURVE_HALF_LIVES * half_life))
-        sums = [
-            np.bincount(cell * len(_KNOTS) + knot, faded * term, n_cells * len(_KNOTS))
-            for term in (1, expit(fitted), wrong)
-        ]
-        total, expected, observed = np.reshape(sums, (3, n_cells, -1))
-        curves.append(_fit_curves(total, expected, observed, sd))
-        fitted = fitted + _interpolate(curves[-1].take(cell, 0), odds)
-    return Recalibration(scale, bias, curves[0] + curves[1], curves[2])
+        n_half_lives = later_labels(cell) / (parameters.CURVE_HALF_LIVES * half_life)
+        faded = weight * 0.5**n_half_lives
+        bins, n_bins = cell * len(_KNOTS) + nearest_knot, n_cells * len(_KNOTS)
+        n_labels = np.bincount(bins, faded, n_bins).reshape(n_cells, -1)
+        n_expected = np.bincount(bins, faded * expit(fitted), n_bins).reshape(n_cells, -1)
+        n_wrong = np.bincount(bins, faded * is_wrong, n_bins).reshape(n_cells, -1)
+        curves.append(_fit_curves(n_labels, n_expected, n_wrong, sd))
+        fitted = fitted + _interpolate(curves[-1].take(cell, 0), log_odds)
+    shared, by_class, by_group = curves
+    return Recalibration(scale, bias, shared + by_class, by_group)
 
 
 def later_labels(cell: np.ndarray) -> np.ndarray:
-    """Count for each row the later rows in its cell."""
+    """Count for each row the later rows that have the same number in `cell`."""
     return copy_numbers(cell[::-1])[::-1]
 
 
 def _logits(
     log_p: np.ndarray, group: np.ndarray, scale: float, bias: np.ndarray
 ) -> np.ndarray:
-    """Return (K, n_rows) logits. NumPy reduces over few classes faster in this layout."""
+    """Return the (K, n_rows) logits after temperature scaling."""
     return log_p.T.astype(np.float64, order="C") * scale + bias.T.take(group, 1)
 
 
 def _split(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the likeliest class, the log-odds against it, and the others' shares."""
     top = logits.argmax(axis=0)
-    logits = logits - logits.max(axis=0)
-    others = np.exp(np.maximum(logits, LOWEST_LOG))
-    others[top, np.arange(len(top))] = 0
-    total = np.maximum(others.sum(axis=0), np.exp(LOWEST_LOG))
-    return top, np.log(total), others / total
+    odds = np.exp(np.maximum(logits - logits.max(axis=0), LOWEST_LOG))
+    odds[top, np.arange(len(top))] = 0
+    total = np.maximum(odds.sum(axis=0), np.exp(LOWEST_LOG))
+    return top, np.log(total), odds / total
 
 
-def _interpolate(curves: np.ndarray, odds: np.ndarray) -> np.ndarray:
+def _interpolate(curves: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
     """Evaluate each row's own curve, of (n_rows, n_knots), at its log-odds."""
-    place = np.interp(odds, _KNOTS, np.arange(len(_KNOTS)))
-    left = np.minimum(place.astype(np.intp), len(_KNOTS) - 2)
-    rows = np.arange(len(odds))
+    position = np.interp(log_odds, _KNOTS, np.arange(len(_KNOTS)))
+    left = np.minimum(position.astype(np.intp), len(_KNOTS) - 2)
+    rows = np.arange(len(log_odds))
     low, high = curves[rows, left], curves[rows, left + 1]
-    return low + (place - left) * (high - low)
+    return low + (position - left) * (high - low)
 
 
 def _fit_temperature(
     log_p: np.ndarray, group: np.ndarray, y: np.ndarray, weight: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """Return the scale and the (G, K) biases that are likeliest under their priors."""
+    """Return the scale and the (G, K) biases that minimise
+
+        |theta|**2 / 2 - sum(weight * log(p[y] + OUTLIER))
+
+    where theta holds the log of the scale, the classes' biases, and the groups' deviations
+    from those, each in units of its prior's standard deviation.
+    """
     n_groups, n_classes = int(group.max()) + 1, log_p.shape[1]
-    known = y < n_classes
-    log_p = log_p[known].T.astype(np.float64, order="C")
-    group, y, weight = group[known], y[known], weight[known]
-    true = y * len(y) + np.arange(len(y))
-    cells = (np.arange(n_classes)[:, None] * n_groups + group).ravel()
-    group_sd = _GROUP_BIAS_SD * (n_groups > 1)
+    is_class = (y >= 0) & (y < n_classes)
+    log_p = log_p[is_class].T.astype(np.float64, order="C")
+    group, y, weight = group[is_class], y[is_class], weight[is_class]
+    # Flat positions: of each row's true class among the logits, and of each logit's bias.
+    true_cell = y.astype(np.intp) * len(y) + np.arange(len(y))
+    bias_cell = (np.arange(n_classes)[:, None] * n_groups + group).ravel()
+    group_sd = parameters.GROUP_BIAS_SD if n_groups > 1 else 0.0
 
     def unpack(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        shared, own = np.split(theta[1:], [n_classes])
-        bias = _BIAS_SD * shared[:, None] + group_sd * own.reshape(n_classes, n_groups)
         # A line search may try a scale that would overflow.
-        return float(np.exp(min(_SCALE_SD * theta[0], 20))), bias
+        scale = float(np.exp(min(parameters.SCALE_SD * theta[0], 20)))
+        shared = theta[1 : 1 + n_classes, None]
+        deviations = theta[1 + n_classes :].reshape(n_classes, n_groups)
+        return scale, parameters.BIAS_SD * shared + group_sd * deviations
 
-    def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss_and_gradient(theta: np.ndarray) -> tuple[float, np.ndarray]:
         scale, bias = unpack(theta)
         logits = scale * log_p + bias.take(group, 1)
-        p = np.exp(np.maximum(logits - logits.max(axis=0), -60))
+        p = np.exp(np.maximum(logits - logits.max(axis=0), -60))  # Denormals are slow.
         p /= p.sum(axis=0)
-        likelihood = p.take(true)
-        p.ravel()[true] -= 1
-        d_logits = (p * (weight * likelihood / (likelihood + _OUTLIER))).ravel()
-        d_bias = np.bincount(cells, d_logits, bias.size).reshape(bias.shape)
-        d_scale = _SCALE_SD * scale * (d_logits @ log_p.ravel())
-        gradient = [[d_scale], _BIAS_SD * d_bias.sum(axis=1), group_sd * d_bias.ravel()]
-        value = theta @ theta / 2 - weight @ np.log(likelihood + _OUTLIER)
-        return value, theta + np.concatenate(gradient)
+        likelihood = p.take(true_cell)
+        loss = theta @ theta / 2 - weight @ np.log(likelihood + parameters.OUTLIER)
+
+        # d loss / d logits = (p - one_hot(y)) * weight * p[y] / (p[y] + OUTLIER)
+        p.ravel()[true_cell] -= 1
+        d_logits = (p * (weight * likelihood / (likelihood + parameters.OUTLIER))).ravel()
+        d_bias = np.bincount(bias_cell, d_logits, bias.size).reshape(bias.shape)
+        d_scale = parameters.SCALE_SD * scale * (d_logits @ log_p.ravel())
+        d_shared = parameters.BIAS_SD * d_bias.sum(axis=1)
+        d_deviations = group_sd * d_bias.ravel()
+        return loss, theta + np.concatenate([[d_scale], d_shared, d_deviations])
 
     start = np.zeros(1 + n_classes * (1 + n_groups))
     options = {"maxiter": 50, "ftol": 1e-5}
-    theta = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
-    scale, bias = unpack(theta)
+    result = minimize(
+        loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options
+    )
+    scale, bias = unpack(result.x)
     return scale, bias.T
 
 
 def _fit_curves(
-    total: np.ndarray, expected: np.ndarray, wrong: np.ndarray, sd: float
+    n_labels: np.ndarray, n_expected: np.ndarray, n_wrong: np.ndarray, sd: float
 ) -> np.ndarray:
-    """Return the likeliest changes in log-odds, from (n_cells, n_knots) sums of labels."""
-    start = logit((expected + 1e-12) / (total + 2e-12))
-    kernel, curves = sd**2 * _KERNEL, np.zeros(total.shape)
-    for _ in range(30):  # Newton's method, with steps of at most 1.5
-        p = expit(start + curves)
-        system = np.eye(len(_KNOTS)) + kernel * (total * p * (1 - p))[:, None, :]
-        residual = (wrong - total * p) @ kernel - curves
-        step = np.linalg.solve(system, residual[..., None])[..., 0]
+    """Return the likeliest changes in log-odds, from (n_cells, n_knots) sums of labels.
+
+    This is Gaussian process classification with binomial counts. Its mode solves
+
+        curves = (n_wrong - n_labels * expit(offset + curves)) @ covariance
+
+    which Newton's method does without inverting the covariance.
+    """
+    curves = np.zeros(n_labels.shape)
+    if not sd:
+        return curves
+    offset = logit((n_expected + 1e-12) / (n_labels + 2e-12))
+    covariance = sd**2 * _COVARIANCE
+    for _ in range(30):
+        p = expit(offset + curves)
+        residual = (n_wrong - n_labels * p) @ covariance - curves
+        jacobian = np.eye(len(_KNOTS)) + covariance * (n_labels * p * (1 - p))[:, None, :]
+        step = np.linalg.solve(jacobian, residual[..., None])[..., 0]
         size = abs(step).max(axis=1, keepdims=True)
-        curves += step / np.maximum(1, size / 1.5)
+        curves += step / np.maximum(1, size / 1.5)  # A longer step may overshoot.
         if size.max() < 0.05:
             break
     return curves

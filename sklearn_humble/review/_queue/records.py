@@ -25,7 +25,7 @@ from .._desk.columns import (
     routed_columns,
 )
 from .._desk.ids import Id, id_column, id_key, identity, may_mean
-from .._policy.accounts import tally
+from .._policy.accounts import SKIPPED, Verdicts
 from .._policy.batch import Batch
 from .._store.tables import STATES, Counts, Period, Record, Tables, now
 from .versions import Setup
@@ -269,7 +269,8 @@ def label(
     records = [record for record, differs in zip(taken, changed, strict=True) if differs]
     if records:
         notes = [record.note for record in records if record.note]
-        tables.policy.learn(notes, places[changed], previous[changed])
+        before = _with_places(tables, [(r.note, r.label, r.state) for r in records])[1]
+        tables.policy.learn(notes, before, Verdicts.of(places[changed]))
         texts = [label_text(tables.classes[place]) for place in places[changed]]
         _close(tables, records, "labelled", texts, reviewer)
     return outcomes
@@ -281,6 +282,8 @@ def skip(tables: Tables, ids: list[Id], reviewer: str | None) -> list[str]:
     outcomes = [_outcome(record, replace=False) for record in records]
     _warn_of_strays(ids, outcomes)
     waiting = list(dict.fromkeys(r for r in records if r and r.state == "waiting"))
+    before, after = (Verdicts.of([code] * len(waiting)) for code in (-1, SKIPPED))
+    tables.policy.learn([r.note for r in waiting if r.note], before, after)
     _close(tables, waiting, "skipped", [None] * len(waiting), reviewer)
     return ["skipped" if outcome == "counted" else outcome for outcome in outcomes]
 
@@ -379,8 +382,9 @@ def erase(tables: Tables, records: list[Record]) -> int:
         earlier = tables.forgotten(Period(since, since + 1))
         for more, _ in earlier:
             counts.add(more)
-        notes = _with_places(tables, [(record.note, record.label) for record in part])
-        tables.set_forgotten(since, counts, tally([notes], [sums for _, sums in earlier]))
+        notes = _with_places(tables, [(r.note, r.label, r.state) for r in part])
+        total = tables.policy.tally([notes], [sums for _, sums in earlier])
+        tables.set_forgotten(since, counts, total)
     return len(records)
 
 
@@ -425,12 +429,11 @@ def _sum_up(tables: Tables, period: Period) -> tuple[Counts, bytes]:
                 "exact figures, begin and end on a quarter hour."
             )
     chunks = (_with_places(tables, rows) for rows in tables.notes(period))
-    return counts, tally(chunks, tallies)
+    return counts, tables.policy.tally(chunks, tallies)
 
 
-def _with_places(
-    tables: Tables, rows: Sequence[tuple]
-) -> tuple[Sequence[bytes], np.ndarray]:
-    """Turn pairs of a note and a stored label into the notes and the labels' places."""
-    notes, labels = zip(*rows, strict=True)
-    return notes, label_places(tables, labels)
+def _with_places(tables: Tables, rows: Sequence[tuple]) -> tuple[Sequence[bytes], Verdicts]:
+    """Turn a note, a stored label and a state into the notes and the labels' places."""
+    notes, labels, states = zip(*rows, strict=True)
+    is_skipped = np.array(states) == "skipped"
+    return notes, Verdicts.of(np.where(is_skipped, SKIPPED, label_places(tables, labels)))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from importlib import import_module
 from itertools import repeat
 from typing import NamedTuple
 
@@ -263,6 +264,7 @@ class Store:
                 )
             tables = self._tables(write=True)
             assert tables is not None
+            tables.upgrade_policy()
             yield tables
             tables.save()
 
@@ -448,7 +450,7 @@ class Tables:
     def notes(self, period: Period) -> Iterator[list[tuple[bytes, str | None]]]:
         """Yield the note and the label of each record of a period, in chunks."""
         where, parameters = _within(period)
-        sql = f"SELECT note, label FROM humble_records WHERE queue = ? AND {where}"
+        sql = f"SELECT note, label, state FROM humble_records WHERE queue = ? AND {where}"
         return self._database.stream(sql, [self._queue, *parameters])
 
     def forgotten(self, period: Period) -> list[tuple[Counts, bytes]]:
@@ -496,6 +498,26 @@ class Tables:
                 for row in rows:
                     row[i] = None if row[i] is None else bytes.fromhex(row[i])
             self._add_chunk(table, columns, rows)
+        self.upgrade_policy()
+
+    def upgrade_policy(self) -> None:
+        """Convert the policy's bytes, if they are in their first layout."""
+        parts = dict(self._select("part, data FROM humble_policy"))
+        if not parts or "window" in parts:
+            return
+        steps = import_module("sklearn_humble._formats.schema_1_policy")
+        rows = self._select(
+            "number, state, note FROM humble_records", "AND note IS NOT NULL"
+        )
+        waiting, skipped = (
+            [r[2] for r in rows if r[1] == s] for s in ("waiting", "skipped")
+        )
+        self.write_policy(steps.upgrade_parts(parts, waiting, skipped))
+        self.update(["note"], [(steps.upgrade_note(row[2]), row[0]) for row in rows])
+        for since, counts, tally in self._select(
+            "since, counts, tally FROM humble_forgotten"
+        ):
+            self.set_forgotten(since, Counts.from_json(counts), steps.upgrade_tally(tally))
 
     def _chunks(self, records: bool = True) -> Iterator[tuple[str, list[tuple]]]:
         for table, (columns, order) in _COPIED.items():

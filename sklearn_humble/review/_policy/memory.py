@@ -1,0 +1,119 @@
+"""The labelled rows that the recalibration is fitted to, and how much each one weighs."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from . import parameters
+from .accounts import NO_LABEL
+from .notes import (
+    LOWEST_LOG,
+    OVERALL,
+    Notes,
+    joined,
+    merged_places,
+    no_notes,
+    resized,
+    with_merged_classes,
+)
+from .plan import Plan
+from .recalibration import Recalibration, later_labels, recalibrate
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The latest labelled rows, oldest first. Their notes keep only the first entry.
+
+    A row that people skipped has the label SKIPPED. It is no class, so the guess counts as
+    wrong, and the queue learns to leave such rows alone.
+    """
+
+    notes: Notes = field(default_factory=lambda: no_notes(1))
+    labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+
+    def updated(self, notes: Notes, labels: np.ndarray) -> "Labelled":
+        """Give these rows these labels. A row with NO_LABEL leaves."""
+        others = self.without(notes["row"])
+        has_scores = (notes["log_p"] > LOWEST_LOG).any(axis=1)  # A model may give only 0.
+        is_usable = has_scores & (labels != NO_LABEL)
+        new = resized(notes[is_usable], 1, notes["log_p"].shape[1])
+        notes = joined([others.notes, new])
+        labels = np.append(others.labels, labels[is_usable]).astype(np.int32)
+        kept = np.argsort(notes["row"], kind="stable")
+        if len(kept) > parameters.MOST_LABELS:
+            kept = kept[_youngest(notes["group"][kept], notes["guess"][kept])]
+        return Labelled(notes.take(kept), labels[kept])
+
+    def without(self, rows: np.ndarray) -> "Labelled":
+        """Leave out the rows of these numbers."""
+        kept = np.flatnonzero(~np.isin(self.notes["row"], rows))
+        return Labelled(self.notes.take(kept), self.labels[kept])
+
+    def merged(self, into: np.ndarray) -> "Labelled":
+        """Turn each class k into the class ``into[k]``."""
+        notes = with_merged_classes(self.notes, into)
+        return Labelled(notes, merged_places(self.labels, into))
+
+    @property
+    def is_wrong(self) -> np.ndarray:
+        return self.notes["guess"] != self.labels
+
+
+def _youngest(group: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """Return the positions of the labels to keep, in order.
+
+    A label ages by the later labels of its own group or class, whichever are fewer. So a
+    small group or a rare class is not crowded out.
+    """
+    n_later = np.arange(len(group))[::-1]
+    age = np.minimum(later_labels(group), later_labels(guess))
+    age = np.minimum(age, n_later / parameters.RARE_LIFE)
+    return np.sort(np.argsort(age, kind="stable")[: parameters.MOST_LABELS])
+
+
+def refitted(plan: Plan, labelled: Labelled, delay: int) -> Plan:
+    """Recalibrate the models in use. `delay` is how many rows late the last labels came."""
+    scorings = []
+    for scoring in plan.scorings:
+        is_in_use = scoring.last_row > plan.last_row - parameters.WINDOW
+        if is_in_use:
+            recalibration = _fit(labelled, scoring.model, delay).widened(*plan.shape)
+            scoring = replace(scoring, recalibration=recalibration)
+        scorings.append(scoring)
+    return replace(plan, scorings=scorings, optimism=optimism(labelled), stale=True)
+
+
+def _fit(labelled: Labelled, model: int, delay: int) -> Recalibration:
+    """Fit one model's recalibration. It leans on others' labels until it has its own."""
+    notes = labelled.notes
+    if not len(notes):
+        return Recalibration.identity()
+    is_own = notes["model"] == model
+    others = parameters.OTHER_MODELS_WEIGHT / (1 + is_own.sum() / parameters.OWN_LABELS)
+    weight = np.where(is_own, 1, others)
+    group = notes["group"].astype(np.intp)
+    half_life = _half_life(labelled, delay)
+    return recalibrate(notes["log_p"], group, labelled.labels, weight, half_life)
+
+
+def _half_life(labelled: Labelled, delay: int) -> int:
+    """Return the number of later labels with which a label's weight halves."""
+    n_errors_since = labelled.is_wrong[::-1].cumsum()
+    by_errors = n_errors_since.searchsorted(parameters.HALF_LIFE_ERRORS)
+    rows = labelled.notes["row"]
+    by_delay = np.sum(rows >= rows[-1] - parameters.HALF_LIFE_SHARE_OF_DELAY * delay)
+    return int(max(by_errors, by_delay, parameters.SHORTEST_HALF_LIFE))
+
+
+def optimism(labelled: Labelled) -> float:
+    """Return errors over expected errors, in the latest rows that seemed safe; at least 1.
+
+    Each row's chance of error comes from a recalibration that was fitted before it. So this
+    shows errors that come in bursts, which no fit to the past can see.
+    """
+    error, level = labelled.notes["p"][:, OVERALL], labelled.notes["level"][:, OVERALL]
+    rows = np.flatnonzero(error < level)[-parameters.OPTIMISM_LABELS :]
+    n_wrong = int(labelled.is_wrong[rows].sum())
+    n_tolerated = parameters.OPTIMISM_TOLERANCE * float(error[rows].sum())
+    prior = parameters.PRIOR_ERRORS
+    return max(1.0, (n_wrong + prior) / (n_tolerated + prior))
