@@ -23,11 +23,11 @@ from sklearn.svm import LinearSVC
 
 from sklearn_humble.review import LabellingJob
 from sklearn_humble.review._pile.certificate import (
-    UNKNOWN,
     LabelCertificate,
     SampleLook,
     plan_looks,
 )
+from sklearn_humble.review._pile.labels import UNKNOWN
 
 
 def finish(job, y, n=None):
@@ -136,7 +136,7 @@ def test_the_certificate_is_drawn_afresh_after_the_choice_to_stop(source, monkey
     finish(job, y)
 
     *trials, (state, certificate) = draws
-    assert job._certificate is certificate
+    assert job._plan.certificate is certificate
     assert trials[-1][1].order is certificate.order  # That trial chose to stop.
     assert streams.count(state) == 1  # Nothing else has drawn from this generator.
 
@@ -358,9 +358,9 @@ def test_a_saved_pile_keeps_the_types_of_its_columns(kind):
         },
         index=[5, 5],
     )
-    pd.testing.assert_frame_equal(reloaded(LabellingJob(frame), kind)._X, frame)
+    pd.testing.assert_frame_equal(reloaded(LabellingJob(frame), kind)._source.X, frame)
     frame = pl.DataFrame({"code": ["a", None]}, schema={"code": pl.Enum(["b", "a"])})
-    assert reloaded(LabellingJob(frame), kind)._X.schema == frame.schema
+    assert reloaded(LabellingJob(frame), kind)._source.X.schema == frame.schema
 
 
 @pytest.mark.parametrize("source", ["X", "guesses"])
@@ -399,25 +399,15 @@ def test_labels_indexed_by_position_pass_where_no_key_can_mislead(index):
     assert job.status().n_labelled == 2
 
 
-def test_a_typo_is_named_and_its_correction_leaves_no_trace():
+def test_a_corrected_typo_leaves_no_trace():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 2))
     y = np.where(X[:, 0] + 0.3 * rng.normal(size=400) > 0, "agrees", "neutral")
     jobs = [LabellingJob(X, LinearDiscriminantAnalysis(), random_state=0) for _ in "ab"]
     for job in jobs:
         job.tell(range(10), y[:10])
-    with pytest.warns(UserWarning, match=r"'agres', which resembles 'agrees'.*\[3\]"):
-        jobs[0].tell([3, 4], ["agres", y[4]])
+    jobs[0].tell([3, 4], ["agres", y[4]])
     jobs[0].tell([3], y[[3]])
     first, second = (finish(job, y) for job in jobs)
     for column in first:
         assert_array_equal(first[column], second[column])
-
-
-def test_other_new_classes_and_the_correction_of_a_typo_get_no_warning():
-    job = LabellingJob(np.eye(20), LinearDiscriminantAnalysis())
-    job.tell([0, 1, 2], ["relevant", "level 1", "agres"])
-    job.tell([2, 3, 4, 5], ["agrees", "irrelevant", "level 2", "spam"])
-    job.tell([6, 7], ["verify_my_identity", "grade A"])
-    job.tell([8, 9], ["why_verify_identity", "grade B"])
-    assert "10 of 20" in repr(job)

@@ -1,1 +1,9 @@
-"""The parts of the labelling job: its certificate, and the sources of its guesses."""
+"""The parts of the labelling job, in the order in which to read them.
+
+labels        what people have said of each row
+sources       where the guesses for the other rows come from
+error_model   each guess's chance of being wrong, which steers the job
+certificate   the random sample that bounds the wrong guesses
+plan          which rows to ask for: rounds of learning, and then the certificate's
+arguments     checks of what users pass to a job
+"""
