@@ -25,7 +25,7 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScale
 from .._inputs.containers import as_frame, take_columns
 from .._inputs.names import is_null
 from .._inputs.types import Estimator, Features
-from ._export import TOLERANCE
+from ._check import TOLERANCE
 from ._feed import as_block, columns_of, names_of
 from ._graph import OPSETS, Tensor, open_session
 from ._rows import ENCODERS, Rows, Slot, encoded, is_blank
