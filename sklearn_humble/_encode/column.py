@@ -2,29 +2,39 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._inputs.cells import (
-    MISSING,
-    MOMENT,
-    NUMBER,
-    TEXT,
-    parse,
-    times_in_seconds,
-)
-from .._inputs.containers import as_array, as_frame, cells_in, dense, exact_values
-from .._inputs.names import is_null, shown_columns
+from .._inputs.cells import MISSING, MOMENT, NUMBER, TEXT, parse, times_in_seconds
+from .._inputs.containers import as_array, cells_in, column_names, dense
+from .._inputs.frames import FrameColumn, open_frame
+from .._inputs.names import is_null
 from .._inputs.types import Features, Matrix
 
 # A column holds ids or free text if most of its cells, and more than this many, are unique.
 FEWEST_IDS = 20
 # Text among numbers stands for missing values if it has few spellings or few cells.
-_MOST_BLANKS, _MOST_BLANK_SHARE = 10, 0.05
+_MOST_BLANKS = 10
+_MOST_BLANK_SHARE = 0.05
+
+
+class Distinct(NamedTuple):
+    """A column without its repeats, so that each distinct cell is looked at once."""
+
+    cells: list[Any]
+    places: np.ndarray  # (rows,): the place of each row's cell among `cells`.
+
+
+class Parsed(NamedTuple):
+    """What the cells of a column spell."""
+
+    numbers: np.ndarray  # (rows,): times in seconds, and NaN for text or a missing cell.
+    # For each kind that occurs, such as NUMBER or TEXT, the distinct cells of that kind. A
+    # column whose dtype already says its kind gives only its first cell, for messages.
+    cells_by_kind: dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +42,7 @@ class Column:
     """A column as it came. `name` is its position where it has none."""
 
     name: object
-    values: np.ndarray
+    values: np.ndarray  # (rows,) of any dtype.
     has_zone: bool = False  # NumPy's dates have none, so these are in UTC.
     is_categorical: bool = False  # By its dtype, or by the user's word.
     is_text: bool | None = None  # By the user's word, if there is any.
@@ -43,66 +53,85 @@ class Column:
         return replace(self, values=self.values[rows])
 
     @cached_property
-    def distinct(self) -> tuple[list[Any], np.ndarray]:
-        """The distinct cells, and each row's place among them."""
-        values = self.values
-        cells = list(values) if values.dtype.kind in "mM" else values.tolist()
+    def distinct(self) -> Distinct:
+        """The distinct cells, in the order in which they first occur."""
+        if self.values.dtype.kind in "mM":
+            cells = list(self.values)  # `tolist` would turn nanoseconds into integers.
+        else:
+            cells = self.values.tolist()
         try:
-            places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
+            place_of = dict.fromkeys(cells, 0)
         except TypeError as error:
             raise TypeError(
                 f"Column {self.name!r} holds an {error}. Each cell of the X argument must "
                 "be a string, a date, a duration or a number."
             ) from error
-        if any(getattr(cell, "tzinfo", None) for cell in places):
-            return cells, np.arange(len(cells))  # An hour that repeats equals its twin.
-        return list(places), np.fromiter(
-            map(places.__getitem__, cells), np.intp, len(cells)
-        )
+        for place, cell in enumerate(place_of):
+            if type(cell) is not str and getattr(cell, "tzinfo", None):
+                # When clocks go back, Python takes two times an hour apart for equal.
+                return Distinct(cells, np.arange(len(cells)))
+            place_of[cell] = place
+        places = np.fromiter(map(place_of.__getitem__, cells), np.intp, len(cells))
+        return Distinct(list(place_of), places)
 
     @cached_property
-    def parsed(self) -> tuple[np.ndarray, dict[str, list[Any]]]:
-        """The rows as floats, with NaN for text, and for each kind the cells of it."""
-        values = self.values
-        if values.dtype.kind in "biufmM":
-            kind, floats = NUMBER, values
-            if values.dtype.kind in "mM":
-                kind, floats = times_in_seconds(values)
-            present = values[floats == floats][:1]
-            kinds = {MOMENT if self.has_zone else kind: list(present)}
-            return floats, kinds if len(present) else {}
-        cells, rows = self.distinct
-        numbers, kinds = [], {}
+    def parsed(self) -> Parsed:
+        """The rows as numbers, and the kinds of cell among them."""
+        if self.values.dtype.kind in "biufmM":
+            return self._parsed_by_dtype()
+        cells, places = self.distinct
+        numbers = []
+        cells_by_kind: dict[str, list[Any]] = {}
         for cell in cells:
             kind, number = parse(cell)
             numbers.append(number)
             if kind != MISSING:
-                kinds.setdefault(kind, []).append(cell)
-        return np.array(numbers)[rows], kinds
+                cells_by_kind.setdefault(kind, []).append(cell)
+        return Parsed(np.array(numbers)[places], cells_by_kind)
+
+    def _parsed_by_dtype(self) -> Parsed:
+        kind, numbers = NUMBER, self.values
+        if self.values.dtype.kind in "mM":
+            kind, numbers = times_in_seconds(self.values)
+        if self.has_zone:
+            kind = MOMENT
+        present = self.values[~np.isnan(numbers)]
+        if not len(present):
+            return Parsed(numbers, {})
+        return Parsed(numbers, {kind: [present[0]]})
 
     @cached_property
     def measure(self) -> str | None:
-        """The one kind of number or time that it holds; None for text and categories."""
+        """The one kind of number or time that it holds.
+
+        It is None for text and categories, and MISSING for a column without values.
+        """
         if self.is_categorical:
             return None
-        kinds = dict(self.parsed[1])
-        texts = kinds.pop(TEXT, [])
-        if texts and not self._are_blanks(texts, sum(map(len, kinds.values()))):
+        cells_by_kind = dict(self.parsed.cells_by_kind)
+        texts = cells_by_kind.pop(TEXT, [])
+        n_other_values = sum(map(len, cells_by_kind.values()))
+        if texts and not self._are_blanks(texts, n_other_values):
             return None
-        if len(kinds) > 1:
-            two = [f"{k}, such as {cells[0]!r}," for k, cells in kinds.items()][:2]
-            raise ValueError(
-                f"Column {self.name!r} mixes {' and '.join(two)} in its cells."
+        if len(cells_by_kind) > 1:
+            first, second, *_ = (
+                f"{kind}, such as {cells[0]!r}," for kind, cells in cells_by_kind.items()
             )
-        return next(iter(kinds), MISSING)
+            raise ValueError(
+                f"Column {self.name!r} mixes {first} and {second} in its cells."
+            )
+        return next(iter(cells_by_kind), MISSING)
 
     def _are_blanks(self, texts: list[Any], n_other_values: int) -> bool:
-        """Tell whether these texts are a few marks of missing values among numbers."""
+        """Tell whether these texts, such as "n/a", mark missing values among numbers."""
         if n_other_values <= len(texts):
             return False
-        (cells, rows), marks = self.distinct, set(texts)
-        share = np.array([cell in marks for cell in cells])[rows].mean()
-        return len(texts) <= _MOST_BLANKS or share <= _MOST_BLANK_SHARE
+        if len(texts) <= _MOST_BLANKS:
+            return True
+        cells, places = self.distinct
+        marks = set(texts)
+        is_text = np.array([cell in marks for cell in cells])[places]
+        return bool(is_text.mean() <= _MOST_BLANK_SHARE)
 
 
 class Reader:
@@ -127,7 +156,7 @@ class Reader:
         return self
 
     def extend(self, column: Column) -> "Reader":
-        """Return a reader that also knows what is new in a stream's batch."""
+        """Return a reader that also knows what is new in a batch of `partial_fit`."""
         return self
 
 
@@ -151,7 +180,9 @@ class RawTable:
 
     @property
     def columns(self) -> list[Column]:
-        return _columns_of(self.data) if self.is_matrix else self.data
+        if isinstance(self.data, list):
+            return self.data
+        return _columns_of(self.data)
 
     def column(self, position: int) -> Column:
         if isinstance(self.data, list):
@@ -176,41 +207,39 @@ def open_table(X: Features) -> RawTable:
     """Open a frame, an array, a sparse matrix, a list of rows or a list of documents."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
         return RawTable(X, None, X)
-    if (frame := as_frame(X)) is None:
+    if _is_sparse_frame(X):
+        return RawTable(X, column_names(X), _open_array(X))
+    frame = open_frame(X)
+    if frame is None:
         return RawTable(X, None, _open_array(X))
-    named = all(isinstance(name, str) for name in frame.columns)
-    names = list(map(str, frame.columns)) if named else None
-    if 0 in frame.shape:
-        return RawTable(X, names, _open_array(np.empty(frame.shape)))
-    if hasattr(getattr(X, "sparse", None), "to_coo") and all(
-        dtype.fill_value == 0 for dtype in X.dtypes
-    ):
-        return RawTable(X, names, _open_array(X))
-    return RawTable(X, names, [_column(series) for series in frame.iter_columns()])
+    if not (frame.n_rows and frame.columns):  # scikit-learn has the message for that.
+        return RawTable(X, None, _open_array(np.empty((frame.n_rows, len(frame.names)))))
+    names = None
+    if all(issubclass(kind, str) for kind in set(map(type, frame.names))):
+        names = list(map(str, frame.names))
+    return RawTable(X, names, list(map(_checked_column, frame.names, frame.columns)))
 
 
-def _column(series: Any) -> Column:
-    dtype, values = series.dtype, exact_values(series)
-    if values.ndim > 1 or values.dtype.kind == "c":
+def _is_sparse_frame(X: Features) -> bool:
+    """Tell whether X is a pandas frame whose columns all leave out their zeros."""
+    if not (hasattr(X, "iloc") and X.ndim == 2 and len(X.columns)):
+        return False
+    return all(getattr(dtype, "fill_value", None) == 0 for dtype in X.dtypes)
+
+
+def _checked_column(name: object, column: FrameColumn) -> Column:
+    values = column.values
+    if values.dtype.kind == "c":
         raise ValueError(
-            f"Column {series.name!r} must hold real numbers, text, dates or durations, "
+            f"Column {name!r} must hold real numbers, text, dates or durations, "
             f"got cells such as {values[0]!r}."
         )
-    has_zone = getattr(dtype, "time_zone", None) is not None
-    return Column(series.name, values, has_zone, dtype in (nw.Categorical, nw.Enum))
+    return Column(name, values, column.has_zone, column.is_categorical)
 
 
 def _open_array(X: Features) -> Matrix | list[Column]:
-    if isinstance(X, str | bytes):
-        raise ValueError(
-            f"X must have one text for each row, got the text {X[:40]!r}. Put it in a list."
-        )
-    first = X[0] if isinstance(X, list | tuple) and X else X
-    if isinstance(first, dict) and not sparse.issparse(first):  # A DOK matrix is one too.
-        raise ValueError(
-            f"X must be a frame or an array, got a {type(X).__name__} of named values. "
-            "Make a frame of the rows, as with pd.DataFrame([row])."
-        )
+    """Return numbers as a matrix, and anything else as columns."""
+    _refuse_one_row(X)
     if isinstance(X, list | tuple):
         X = as_array(X)
     if len(getattr(X, "shape", ())) == 1 and not sparse.issparse(X):
@@ -222,67 +251,33 @@ def _open_array(X: Features) -> Matrix | list[Column]:
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    return X if X.dtype.kind in "biuf" else _columns_of(X)
+    if X.dtype.kind in "biuf":
+        return X
+    return _columns_of(X)
+
+
+def _refuse_one_row(X: Features) -> None:
+    """Refuse a bare text, and rows that are dicts, with the way to make a table of them."""
+    if isinstance(X, str | bytes):
+        raise ValueError(
+            f"X must have one text for each row, got the text {X[:40]!r}. Put it in a list."
+        )
+    row = X
+    if isinstance(X, list | tuple) and X:
+        row = X[0]
+    if isinstance(row, dict) and not sparse.issparse(row):  # A DOK matrix is a dict too.
+        raise ValueError(
+            f"X must be a frame or an array, got a {type(X).__name__} of named values. "
+            "Make a frame of the rows, as with pd.DataFrame([row])."
+        )
 
 
 def _are_documents(cells: np.ndarray) -> bool:
-    return any(isinstance(cell, str | bytes) for cell in cells) or bool(
-        is_null(cells).all()
-    )
+    """Tell a list of texts, all of which may be missing, from one row of numbers."""
+    if any(isinstance(cell, str | bytes) for cell in cells):
+        return True
+    return bool(is_null(cells).all())
 
 
 def _columns_of(matrix: Matrix) -> list[Column]:
     return [Column(position, values) for position, values in enumerate(dense(matrix).T)]
-
-
-def as_declared(raw: RawTable, categorical_features: Any, text_features: Any) -> RawTable:
-    """Mark the columns as the user declares them. A matrix with no marks stays whole."""
-    codes = _mask(categorical_features, "categorical_features", "from_dtype", raw)
-    texts = _mask(text_features, "text_features", "auto", raw)
-    if raw.is_matrix and not any(codes + texts):
-        return raw
-    if sparse.issparse(raw.data):
-        given = f"text_features={text_features!r}"
-        if any(codes):
-            given = f"categorical_features={categorical_features!r}"
-        raise ValueError(
-            f"{given} needs dense input: a sparse matrix cannot tell the code 0 from an "
-            "empty cell."
-        )
-    columns = []
-    for column, is_code, is_text in zip(raw.columns, codes, texts, strict=True):
-        if is_code and is_text:
-            raise ValueError(
-                f"Column {column.name!r} is in both categorical_features and "
-                "text_features. Name it in one: a text that often repeats counts as a "
-                "category anyway."
-            )
-        is_code = column.is_categorical if is_code is None else is_code
-        columns.append(replace(column, is_categorical=is_code, is_text=is_text))
-    return replace(raw, data=columns)
-
-
-def _mask(value: Any, name: str, default: str, raw: RawTable) -> list[bool | None]:
-    """Say of each column whether a parameter names it, or None if it has its default."""
-    width = raw.shape[1]
-    if isinstance(value, str) and value == default:
-        return [None] * width
-    given = np.asarray([] if value is None else value)
-    if given.dtype == bool and given.shape == (width,):
-        return given.tolist()
-    if given.ndim != 1 or given.dtype == bool:
-        raise ValueError(
-            f'{name} must be "{default}", None, a list of names or positions, or a mask of '
-            f"{width} columns, got {value!r}."
-        )
-    mask: list[bool | None] = [False] * width
-    for key in given.tolist():
-        if raw.names and key in raw.names:
-            key = raw.names.index(key)
-        if not (isinstance(key, int) and 0 <= key < width):
-            raise ValueError(
-                f"{name} has {key!r}, which is neither the name nor the position of one of "
-                f"the {width} columns of X. It has {shown_columns(raw.names, key)}."
-            )
-        mask[key] = True
-    return mask

@@ -10,14 +10,17 @@ from .column import Column, Reader
 from .numbers import NumberReader
 
 DAY = 86_400.0
-# In seconds: the time of day, the day of the week and the time of year.
-PERIODS = np.array([1, 7, 365.2425]) * DAY
+YEAR = 365.2425 * DAY
+# A date has three cycles: the time of day, the day of the week and the time of year. These
+# arrays have an entry for each, in seconds.
+PERIODS = np.array([DAY, 7 * DAY, YEAR])
 # Each is rounded down to a whole step, so that a Saturday is one value.
 STEPS = np.array([1, DAY, DAY])
 # 1970 began on a Thursday. The week begins on Monday, so that the weekend is at its end.
-SHIFTS = np.array([0, 3, 0]) * DAY
-# Numbers from 1990 to 2050 may be Unix times, in seconds or in these parts of one.
-_UNIX_RANGE, _UNIX_UNITS = (6.3e8, 2.5e9), (1.0, 1e3, 1e6, 1e9)
+SHIFTS = np.array([0, 3 * DAY, 0])
+
+_UNIX_RANGE = 6.3e8, 2.5e9  # The years 1990 to 2050, in seconds since 1970.
+_UNIX_UNITS = 1.0, 1e3, 1e6, 1e9  # Seconds, milliseconds, microseconds and nanoseconds.
 
 
 @saved
@@ -43,17 +46,18 @@ class UnixTimeReader(DateReader):
         return super().read(column).astype(np.float64) / self.unit
 
 
-def unix_unit(numbers: np.ndarray) -> float | None:
-    """Return the unit in which these finite numbers are all Unix times, if there is one."""
+def unix_unit(times: np.ndarray) -> float | None:
+    """Return the unit in which these finite times are all Unix times, if there is one."""
     low, high = _UNIX_RANGE
     for unit in _UNIX_UNITS:
-        if low * unit < numbers.min() and numbers.max() < high * unit:
+        if low * unit < times.min() and times.max() < high * unit:
             return unit
     return None
 
 
 def cycles(seconds: np.ndarray) -> np.ndarray:
-    """Return three columns for each of (rows, dates): see `PERIODS`."""
+    """Turn (rows, dates) into (rows, 3 * dates), with each date's cycles side by side."""
+    # floor(((seconds + shift) mod period) / step), in operations that ONNX has too.
     shifted = seconds[..., None] + SHIFTS
-    places = np.floor((shifted - np.floor(shifted / PERIODS) * PERIODS) / STEPS)
-    return places.reshape(len(seconds), -1)
+    into_period = shifted - np.floor(shifted / PERIODS) * PERIODS
+    return np.floor(into_period / STEPS).reshape(len(seconds), -1)

@@ -1,6 +1,11 @@
-"""A fixed first layer of ramps, whitened features, and the row itself.
+"""More inputs from the scaled numbers Z: ramps, and whitened features.
 
-It is clip(Z @ matrix, low, high), which treats dense and sparse rows alike.
+A *ramp* is flat, rises between two quantiles of one feature, and is flat again. Together a
+feature's ramps are its piecewise linear encoding, by which a network finds steps as trees
+do. ZCA *whitening* brings out the small differences between correlated features.
+
+Both are clip(Z @ matrix, low, high), which treats dense and sparse rows alike. The last
+column of Z is 1, so the last row of the matrix holds the offsets.
 """
 
 from dataclasses import dataclass
@@ -12,15 +17,20 @@ from .._inputs.plain import saved
 from .._inputs.types import Matrix
 from .scaling import Scaling
 
+WHITENED = -1  # In `Embedding.features`, an input that draws on several features.
+
 # A table counts as more and more wide over this range of numeric features.
 _WIDE_FEATURES = 32, 64
 _MOST_FEATURES = 128  # With more, too few ramps would be left for each.
+
 _RAMPS = 200  # In all. The features share them.
-_RAMPS_PER_FEATURE = 2, 16
-_ROWS_PER_FINER_RAMP = 5000  # A large table can have up to twice as many.
+_FEWEST_RAMPS, _MOST_RAMPS = 2, 16  # For one feature.
+_ROWS_PER_FINER_RAMP = 5000  # A large table can have up to twice the most.
 # With fewer rows for each of a feature's ramps, or for each of the table's, ramps overfit.
 _ROWS_PER_RAMP, _ROWS_PER_INPUT = 150, 10
-_RAMP_HEIGHT = 0.5
+_RAMP_HEIGHT = 0.5  # Before it is centred, a ramp rises from minus this to this.
+_NARROWEST_RAMP = 1e-3  # In scaled units.
+
 # Directions with less than this share of the mean variance are not fully whitened.
 _RIDGE = 0.1
 _WHITENED_SPREAD = 0.5
@@ -29,23 +39,18 @@ _WHITENED_SPREAD = 0.5
 @saved
 @dataclass(frozen=True)
 class Embedding:
-    """Its outputs are the ramps, the whitened features, and then Z itself."""
+    """Its outputs are the ramps, and then the whitened features."""
 
-    matrix: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    features: np.ndarray  # The feature of each ramp, and -1 for each whitened one.
+    matrix: np.ndarray  # (columns of Z, outputs)
+    low: np.ndarray  # (outputs,)
+    high: np.ndarray  # (outputs,)
+    features: np.ndarray  # (outputs,): the feature of each ramp, or `WHITENED`.
 
     def inputs(self, Z: Matrix) -> np.ndarray:
-        """Return the embedded rows."""
+        """Return the (rows, outputs) of scaled rows."""
         x = Z @ self.matrix
-        return np.maximum(np.minimum(x, self.high, out=x), self.low, out=x)
-
-    @property
-    def groups(self) -> np.ndarray:
-        """Number the entries of `features`. One feature's ramps share a number."""
-        starts = (np.diff(self.features, prepend=-1) != 0) | (self.features < 0)
-        return np.cumsum(starts) - 1
+        np.minimum(x, self.high, out=x)
+        return np.maximum(x, self.low, out=x)
 
 
 def wideness(n_features: int) -> float:
@@ -58,65 +63,96 @@ def wideness(n_features: int) -> float:
 
 
 def fit_embedding(X: Matrix, scaling: Scaling) -> Embedding | None:
-    """Embed those of the numeric features X that vary. Return None if it adds nothing."""
+    """Embed those of the (rows, features) that vary. Return None if it adds nothing."""
     n_rows, n_features = X.shape
     if n_features > _MOST_FEATURES or not scaling.varies.any():
         return None
     Z = scaling.inputs(sample_rows(X))
-    identity, values = np.eye(Z.shape[1]), dense(Z).astype(np.float64)
-    one, varying = identity[:, -1:], np.flatnonzero(scaling.varies)
+    sample = dense(Z).astype(np.float64)
 
-    graded = [j for j in varying if len(np.unique(values[:, j])) > 2]
-    n = _ramps_per_feature(n_rows, len(graded))
-    blocks = [_ramps(values[:, j], n, identity[:, [j]], one) for j in graded if n]
-    sources = [int(j) for j, block in zip(graded, blocks, strict=False) for _ in block.T]
-    n_ramps = len(sources)
-
-    # A whitened input falls with some features, so it cannot draw on a constrained one.
-    free = varying if scaling.signs is None else varying[scaling.signs[varying] == 0]
-    spread = _WHITENED_SPREAD * (1 - wideness(n_features))
-    if len(free) > 1 and spread:
-        blocks.append(identity[:, free] @ _whitening(values[:, free]) * spread)
-        sources += [-1] * len(free)
-    if not sources:
+    ramps, ramp_features = _all_ramps(sample, np.flatnonzero(scaling.varies), n_rows)
+    whitened = _all_whitened(sample, scaling)
+    features = np.array(ramp_features + [WHITENED] * whitened.shape[1], np.intp)
+    if not len(features):
         return None
+    matrix = np.hstack([ramps, whitened])
+    height = np.where(features == WHITENED, np.inf, _RAMP_HEIGHT)
 
-    matrix = np.hstack([*blocks, identity])
-    bounds = np.where(np.arange(matrix.shape[1]) < n_ramps, _RAMP_HEIGHT, np.inf)
-    # Centred inputs train faster.
-    means = np.clip(Z @ matrix, -bounds, bounds).mean(axis=0)
-    means[len(sources) :] = 0
-    parts = matrix - one * means, -bounds - means, bounds - means
-    matrix, low, high = (part.astype(np.float32) for part in parts)
-    return Embedding(matrix, low, high, np.array(sources, np.intp))
+    # Centred inputs train faster: clip(x, -h, h) - m = clip(x - m, -h - m, h - m).
+    means = np.clip(Z @ matrix, -height, height).mean(axis=0)
+    matrix[-1] -= means
+    return Embedding(
+        matrix=matrix.astype(np.float32),
+        low=(-height - means).astype(np.float32),
+        high=(height - means).astype(np.float32),
+        features=features,
+    )
+
+
+def _all_ramps(
+    Z: np.ndarray, varying: np.ndarray, n_rows: int
+) -> tuple[np.ndarray, list[int]]:
+    """Return the ramps' (columns of Z, ramps) matrix, and the feature of each."""
+    tallies = {int(j): np.unique(Z[:, j], return_counts=True) for j in varying}
+    # Between two values, a ramp would only repeat the feature.
+    graded = [j for j, (values, _) in tallies.items() if len(values) > 2]
+    n_each = _ramps_per_feature(n_rows, len(graded))
+    blocks, features = [np.zeros((Z.shape[1], 0))], []
+    if not n_each:
+        return blocks[0], []
+    for feature in graded:
+        knots = _knots(*tallies[feature], n_each)
+        if len(knots) <= 2:
+            continue
+        # ramp = (z - middle) * slope, which is -height at one knot and height at the next.
+        middles = (knots[1:] + knots[:-1]) / 2
+        slopes = 2 * _RAMP_HEIGHT / np.diff(knots)
+        block = np.zeros((Z.shape[1], len(slopes)))
+        block[feature] = slopes
+        block[-1] = -middles * slopes
+        blocks.append(block)
+        features += [feature] * len(slopes)
+    return np.hstack(blocks), features
 
 
 def _ramps_per_feature(n_rows: int, n_features: int) -> int:
     """Return how many ramps each of so many features gets, which may be none."""
     if not n_features:
         return 0
-    fewest, most = _RAMPS_PER_FEATURE
-    most = int(np.clip(n_rows // _ROWS_PER_FINER_RAMP, most, 2 * most))
-    share = min(round(_RAMPS / n_features), n_rows // _ROWS_PER_INPUT // n_features)
-    n = min(share, n_rows // _ROWS_PER_RAMP, most)
-    return n if n >= fewest else 0
+    n_ramps = min(
+        round(_RAMPS / n_features),
+        n_rows // _ROWS_PER_INPUT // n_features,
+        n_rows // _ROWS_PER_RAMP,
+        int(np.clip(n_rows // _ROWS_PER_FINER_RAMP, _MOST_RAMPS, 2 * _MOST_RAMPS)),
+    )
+    if n_ramps < _FEWEST_RAMPS:
+        return 0
+    return n_ramps
 
 
-def _ramps(values: np.ndarray, n: int, feature: np.ndarray, one: np.ndarray) -> np.ndarray:
-    """Return columns that each rise between two quantiles, to find steps as trees do."""
-    # A common value, such as the zeros of a count, must not use up all the knots.
-    distinct, counts = np.unique(values, return_counts=True)
-    values = np.repeat(distinct, np.minimum(counts, max(1, len(values) // (4 * n))))
-    knots = np.quantile(values, np.linspace(0, 1, n + 1), method="nearest")
-    knots = knots[np.diff(knots, prepend=-np.inf) > 1e-3]
-    if len(knots) <= 2:
-        return feature[:, :0]
-    middle, width = (knots[1:] + knots[:-1]) / 2, np.diff(knots)
-    return (feature - one * middle) * (2 * _RAMP_HEIGHT / width)
+def _knots(distinct: np.ndarray, counts: np.ndarray, n_ramps: int) -> np.ndarray:
+    """Return up to ``n_ramps + 1`` rising quantiles of a feature's counted values."""
+    # A common value, such as the zeros of a count, must not use up all the knots. So none
+    # counts for more than a quarter of one ramp's rows.
+    most_rows = max(1, counts.sum() // (4 * n_ramps))
+    values = np.repeat(distinct, np.minimum(counts, most_rows))
+    knots = np.quantile(values, np.linspace(0, 1, n_ramps + 1), method="nearest")
+    return knots[np.diff(knots, prepend=-np.inf) > _NARROWEST_RAMP]
 
 
-def _whitening(sample: np.ndarray) -> np.ndarray:
-    """Return the matrix that brings out small differences of correlated features."""
-    variances, axes = np.linalg.eigh(np.cov(sample.T, bias=True))
-    spreads = np.sqrt(variances + _RIDGE * max(variances.mean(), 0.1))
-    return axes / spreads @ axes.T
+def _all_whitened(Z: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """Return the (columns of Z, whitened) matrix, which may have no column."""
+    is_free = scaling.varies
+    if scaling.signs is not None:
+        # A whitened input falls with some features, so it cannot draw on a monotonic one.
+        is_free = is_free & (scaling.signs == 0)
+    free = np.flatnonzero(is_free)
+    spread = _WHITENED_SPREAD * (1 - wideness(len(is_free)))
+    if len(free) < 2 or not spread:
+        return np.zeros((Z.shape[1], 0))
+    # With the covariance U diag(v) U', whitening is U diag(1 / sqrt(v + ridge)) U'.
+    variances, axes = np.linalg.eigh(np.cov(Z[:, free].T, bias=True))
+    ridge = _RIDGE * max(variances.mean(), 0.1)
+    matrix = np.zeros((Z.shape[1], len(free)))
+    matrix[free] = axes / np.sqrt(variances + ridge) @ axes.T * spread
+    return matrix

@@ -1,16 +1,15 @@
 """The fitted encoder: all that happens to X before a model sees it.
 
-It works in two steps. `read` gives the *matrix*: a number for each cell of X, and then the
-text model's K logits if there is text. `inputs` turns any rows of the matrix into what the
-network sees: the categories' indicators, their target encodings, the embedded numbers, the
-scaled numbers, marks of the missing ones, and a 1 for the bias.
+It works in two steps. `Encoder.read` gives the *matrix*: a number for each cell of X, and
+then the text model's K logits if there is text. `Encoder.inputs` turns any rows of the
+matrix into what the network sees, by the list in `Encoder.blocks`.
 """
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
-from scipy import sparse
 
 from .._folds import assign_folds, folds_by_hash
 from .._hashes import row_hashes
@@ -18,7 +17,25 @@ from .._inputs.cells import MISSING
 from .._inputs.containers import dense
 from .._inputs.plain import saved
 from .._inputs.types import Estimator, Features, Matrix
-from .categories import COMMON_LEVELS, IDS, Indicators, TargetEncoding, target_tables
+from .blocks import (
+    MIXED,
+    Batch,
+    BinaryOneHot,
+    Block,
+    EmbeddedNumbers,
+    OneHot,
+    RawNumbers,
+    ScaledNumbers,
+    TargetShares,
+)
+from .categories import (
+    COMMON_LEVELS,
+    IDS,
+    CategoryReader,
+    Indicators,
+    TargetEncoding,
+    target_tables,
+)
 from .column import RawTable
 from .embedding import Embedding, fit_embedding
 from .scaling import NumericFeatures, Scaling, fit_scaling
@@ -26,11 +43,11 @@ from .screening import FEW_COLUMNS, useful_columns
 from .table import Table
 from .text import documents, number_copies
 from .text_model import TextModel, fit_text_model, tells_of_label
-from .time_order import follow_time
+from .trends import follow_time
 
-MIXED = -1  # In `input_columns`, an input that draws on several columns.
 _FAINT = 0.25  # The most that a muted text says, as a share of what a real one does.
 
+# Why a column is not used, as `columns_` says it.
 _WHY_NOT = {MISSING: "it has no values", IDS: "it looks like ids"}
 _CONSTANT = "it does not vary"
 _NO_LINK = "it says nothing of the label"
@@ -43,7 +60,7 @@ class TrainingSet:
 
     table: Table
     raw: RawTable
-    X: Matrix
+    X: Matrix  # The table's matrix.
     y: np.ndarray  # Class numbers.
     n_classes: int
     weight: np.ndarray
@@ -78,6 +95,8 @@ class Encoder:
     time_column: int | str | None = None  # Its position, or the name of the index.
     set_aside: dict[int, str] = field(default_factory=dict)  # By position, with the reason.
 
+    # From X to the matrix.
+
     def read(self, estimator: Estimator, X: Features, check_batch: bool = True) -> Matrix:
         """Return the matrix of rows to decide on. The estimator knows the names of fit."""
         raw = self.table.open(estimator, X)
@@ -88,55 +107,86 @@ class Encoder:
             return matrix
         return np.hstack([matrix, self.text_model.logits(_texts(self.table, raw))])
 
-    def inputs(
-        self, X: Matrix, dtype: type = np.float32, folds: np.ndarray | None = None
-    ) -> Matrix:
-        """Return the (rows, inputs + 1) values. Training rows come with their `folds`."""
-        x = self.scaling.inputs(self.features.of(X))
-        if sparse.issparse(x) and self.embedding is None:
-            return x
-        x = x.astype(dtype, copy=False)
-        if self.embedding is not None:
-            x = self.embedding.inputs(x)
-        if not len(self.indicators.columns):
-            return x
-        targets = [encoding.inputs(X, folds) for encoding in self.target_encodings]
-        return np.concatenate([self.indicators.inputs(X), *targets, x], axis=1)
-
-    def tree_inputs(self, X: Matrix, folds: np.ndarray | None = None) -> np.ndarray:
-        """Return the numbers as they are, and the categories as in `inputs`.
-
-        The trees' own handling of categories stops at 255 levels, and is lost in ONNX.
-        """
-        blocks = [self.features.of(dense(X))]
-        if len(self.indicators.columns):
-            blocks.append(self.indicators.inputs(X) > 0)
-        blocks += [encoding.inputs(X, folds) for encoding in self.target_encodings]
-        x = np.concatenate(blocks, axis=1, dtype=np.float64)
-        # These say nothing, and scikit-learn fails on a column with no value.
-        x[:, np.flatnonzero(~self.scaling.varies & ~self.scaling.has_missing)] = 0
-        return x
-
-    def text_logits(self, X: Matrix) -> np.ndarray | None:
-        """Return the text model's (rows, K) logits in a matrix, or None without text."""
-        return None if self.text_model is None else X[:, self.n_columns :]
-
-    def with_muted_texts(self, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Return these rows of a matrix, with a faint trace of any text for their own."""
-        assert self.text_model is not None
-        muted, rng = X[rows], np.random.default_rng(0)
-        others = X[rng.integers(len(X), size=len(rows)), self.n_columns :]
-        traces = rng.uniform(0, _FAINT, (len(rows), 1)) * (
-            others - self.text_model.intercept
-        )
-        muted[:, self.n_columns :] = self.text_model.intercept + traces
-        return muted
+    def extend(self, data: TrainingSet) -> tuple["Encoder", TrainingSet]:
+        """Learn from a stream's later batch, and add held-out text logits to its rows."""
+        if self.text_model is None:
+            return replace(self, table=data.table), data
+        texts = _texts(data.table, data.raw)
+        text_model, logits = self.text_model.extend(texts, data.y, data.weight)
+        encoder = replace(self, table=data.table, text_model=text_model)
+        return encoder, replace(data, X=np.hstack([data.X, logits]))
 
     @property
     def width(self) -> int:
         """The number of columns of the matrix."""
-        n_logits = 0 if self.text_model is None else len(self.text_model.intercept)
-        return self.n_columns + n_logits
+        if self.text_model is None:
+            return self.n_columns
+        return self.n_columns + len(self.text_model.intercept)
+
+    def text_logits(self, X: Matrix) -> np.ndarray | None:
+        """Return the text model's (rows, K) logits in a matrix, or None without text."""
+        if self.text_model is None:
+            return None
+        return X[:, self.n_columns :]
+
+    def with_muted_texts(self, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return these rows of a matrix as if their texts said next to nothing.
+
+        Each gets the logits of an empty text, and a faint trace of some random row's. From
+        such rows a network learns what to do with a text that has no known word.
+        """
+        assert self.text_model is not None
+        rng, empty = np.random.default_rng(0), self.text_model.intercept
+        others = X[rng.integers(len(X), size=len(rows)), self.n_columns :]
+        strength = rng.uniform(0, _FAINT, (len(rows), 1))
+        muted = X[rows]
+        muted[:, self.n_columns :] = empty + strength * (others - empty)
+        return muted
+
+    # From the matrix to a model's inputs.
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """The inputs of a network or a linear model, from left to right."""
+        blocks: list[Block] = []
+        if len(self.indicators.columns):
+            blocks.append(OneHot(self.indicators))
+        blocks += map(TargetShares, self.target_encodings)
+        columns = self.feature_columns
+        if self.embedding is not None:
+            blocks.append(EmbeddedNumbers(self.scaling, columns, self.embedding))
+        blocks.append(ScaledNumbers(self.scaling, columns))
+        return blocks
+
+    @cached_property
+    def tree_blocks(self) -> list[Block]:
+        """The inputs of trees, from left to right."""
+        blocks: list[Block] = [RawNumbers(self.scaling, self.feature_columns)]
+        if len(self.indicators.columns):
+            blocks.append(BinaryOneHot(self.indicators))
+        blocks += map(TargetShares, self.target_encodings)
+        return blocks
+
+    def inputs(
+        self, X: Matrix, dtype: type = np.float32, folds: np.ndarray | None = None
+    ) -> Matrix:
+        """Return the (rows, inputs + 1) values. Training rows come with their `folds`."""
+        scaled = self.scaling.inputs(self.features.of(X))
+        if isinstance(scaled, np.ndarray) or self.embedding is not None:
+            scaled = scaled.astype(dtype, copy=False)
+        batch = Batch(X, scaled, folds)
+        parts = [block.transform(batch) for block in self.blocks]
+        if len(parts) == 1:  # Only then do sparse rows stay sparse.
+            return parts[0]
+        return np.concatenate(list(map(dense, parts)), axis=1)
+
+    def tree_inputs(self, X: Matrix, folds: np.ndarray | None = None) -> np.ndarray:
+        """Return the (rows, inputs) of trees. Training rows come with their `folds`."""
+        batch = Batch(X, self.features.of(dense(X)), folds)
+        parts = [block.transform(batch) for block in self.tree_blocks]
+        return np.concatenate(parts, axis=1, dtype=np.float64)
+
+    # What training needs to know of the network's inputs. None of these counts the bias.
 
     @property
     def feature_columns(self) -> np.ndarray:
@@ -146,86 +196,72 @@ class Encoder:
 
     @property
     def n_numbers(self) -> int:
-        """The numeric features that come from X itself, by which a table is wide."""
+        """The number of numeric features that come from X itself, and not from a text."""
         return int((self.feature_columns != MIXED).sum())
 
     @property
     def input_columns(self) -> np.ndarray:
-        """The column of X behind each input but the bias, or `MIXED`."""
-        features = self.feature_columns
-        blocks = [self.indicators.columns]
-        blocks += [np.full(e.tables.shape[2], e.column) for e in self.target_encodings]
-        if self.embedding is not None:
-            sources = self.embedding.features
-            blocks.append(np.where(sources == MIXED, MIXED, features[sources]))
-        return np.concatenate([*blocks, features, features[self.scaling.has_missing]])
-
-    @property
-    def number_inputs(self) -> np.ndarray:
-        """The place among the inputs of each scaled feature."""
-        n_features = len(self.scaling.scale)
-        end = len(self.input_columns) - self.scaling.has_missing.sum()
-        return np.arange(end - n_features, end)
+        """The column of X behind each input, or `MIXED`."""
+        return np.concatenate([block.columns for block in self.blocks])
 
     @property
     def input_signs(self) -> np.ndarray | None:
-        """The monotonic constraint of each input but the bias, or None without any."""
+        """The monotonic constraint of each input, or None without any."""
         if self.scaling.signs is None:
             return None
-        signs, numbers = np.zeros(len(self.input_columns), np.int8), self.number_inputs
-        signs[numbers] = self.scaling.signs
-        if self.embedding is not None:
-            sources = self.embedding.features
-            own = np.where(sources == MIXED, 0, self.scaling.signs[sources])
-            signs[numbers[0] - len(own) : numbers[0]] = own
-        return signs
+        return np.concatenate([block.signs for block in self.blocks]).astype(np.int8)
+
+    @property
+    def number_inputs(self) -> np.ndarray:
+        """The place among the inputs of each scaled feature, in the last block."""
+        n_before = sum(len(block.columns) for block in self.blocks[:-1])
+        return n_before + np.arange(len(self.scaling.scale))
 
     @property
     def input_groups(self) -> np.ndarray:
-        """Number the inputs that belong together, such as one feature's ramps.
-
-        Indicators take their column's position, and so can those that a stream adds.
-        """
-        widths = [encoding.tables.shape[2] for encoding in self.target_encodings]
-        blocks = [np.repeat(np.arange(len(widths)), widths)]
-        if self.embedding is not None:
-            blocks.append(self.embedding.groups)
-        features = np.arange(len(self.scaling.scale))
-        blocks.append(np.append(features, features[self.scaling.has_missing]))
-        groups, n_taken = [self.indicators.columns], self.width if self.table.readers else 0
-        for block in blocks:
-            groups.append(block + n_taken)
-            n_taken += block.max(initial=-1) + 1
+        """Number the inputs that belong together, such as one feature's ramps."""
+        # The first numbers are kept for indicators, since a stream may yet add some.
+        n_taken = 0
+        if self.table.readers:
+            n_taken = self.width
+        groups = []
+        for block in self.blocks:
+            if isinstance(block, OneHot):
+                groups.append(block.groups)
+            else:
+                groups.append(n_taken + block.groups)
+                n_taken += block.groups.max(initial=-1) + 1
         return np.concatenate(groups)
+
+    # What the user is told.
 
     def describe(self) -> dict[str, np.ndarray]:
         """Return the estimators' ``columns_``."""
-        informs = self.scaling.varies | self.scaling.has_missing
-        used = np.bincount(self.indicators.columns, minlength=self.n_columns) > 1
-        used |= np.isin(np.arange(self.n_columns), self.feature_columns[informs])
-        if self.text_model is not None:
-            used[np.take(self.table.text_columns, self.text_model.columns)] = True
-        kinds = [self.table.reader(i).kind for i in range(self.n_columns)]
-        why_not = [""] * self.n_columns
-        for i in np.flatnonzero(~used).tolist():
-            why_not[i] = _WHY_NOT.get(kinds[i]) or self.set_aside.get(i, _CONSTANT)
-        if isinstance(self.time_column, int):
-            kinds[self.time_column] = "time"
+        used, names, kinds, reasons = self._used_columns(), [], [], []
+        for position in range(self.n_columns):
+            kind, why_not = self.table.reader(position).kind, ""
+            if not used[position]:
+                why_not = _WHY_NOT.get(kind) or self.set_aside.get(position, _CONSTANT)
+            if position == self.time_column:
+                kind = "time"
+            names.append(self.table.name(position))
+            kinds.append(kind)
+            reasons.append(why_not)
         return {
-            "name": np.array([self.table.name(i) for i in range(self.n_columns)], object),
+            "name": np.array(names, object),
             "kind": np.array(kinds, object),
             "used": used,
-            "why_not": np.array(why_not, object),
+            "why_not": np.array(reasons, object),
         }
 
-    def extend(self, data: TrainingSet) -> tuple["Encoder", TrainingSet]:
-        """Learn from a stream's later batch, and add held-out text logits to its rows."""
-        if self.text_model is None:
-            return replace(self, table=data.table), data
-        texts = _texts(data.table, data.raw)
-        text_model, logits = self.text_model.extend(texts, data.y, data.weight)
-        encoder = replace(self, table=data.table, text_model=text_model)
-        return encoder, replace(data, X=np.hstack([data.X, logits]))
+    def _used_columns(self) -> np.ndarray:
+        """Mark the columns of X that have several categories, a feature, or read words."""
+        used = np.bincount(self.indicators.columns, minlength=self.n_columns) > 1
+        columns = self.feature_columns[self.scaling.informs]
+        used[columns[columns != MIXED]] = True
+        if self.text_model is not None:
+            used[np.take(self.table.text_columns, self.text_model.columns)] = True
+        return used
 
 
 def fit_encoder(
@@ -236,51 +272,35 @@ def fit_encoder(
     The `plain` recipe has no screening and no embedding. The first batch of a `stream` is
     too small to screen, and takes the folds that its rows would get in a later batch.
     """
-    table, n_columns = data.table, data.X.shape[1]
+    n_columns = data.X.shape[1]
+
+    # 1. The folds, and the text model, whose logits join the matrix.
     text_model, data = _split_and_learn_text(data, n_folds, seed, stream)
     if stream:
         data = replace(data, folds=folds_by_hash(np.asarray(data.hashes), n_folds))
-    X, width, categories = data.X, data.X.shape[1], table.categories
 
-    numbers = np.delete(np.arange(width), list(categories)) if categories else None
-    features = NumericFeatures(numbers, np.array(table.date_columns, np.intp))
-    read = [] if text_model is None else text_model.columns
-    set_aside = {c: _NO_LINK for i, c in enumerate(table.text_columns) if i not in read}
-    if data.times is not None:
-        before = features.columns(width)
-        features = follow_time(
-            X, data.y, data.weight, data.times, features, list(categories)
-        )
-        set_aside |= _dropped(before, features.columns(width), TREND)
-    if n_columns > FEW_COLUMNS and not (plain or stream):
-        before = features.columns(width)
-        keep_features, keep_codes = useful_columns(X, data.y, features, list(categories))
-        features = features.keeping(keep_features)
-        set_aside |= _dropped(before, features.columns(width), _NO_LINK)
-        set_aside |= dict.fromkeys(compress(categories, ~keep_codes), _NO_LINK)
-        categories = dict(compress(categories.items(), keep_codes))
+    # 2. Which columns to use.
+    screen = n_columns > FEW_COLUMNS and not (plain or stream)
+    features, categories, set_aside = _choose_columns(data, text_model, screen)
 
-    values = features.of(X)
-    scaling, embedding = fit_scaling(values), None
-    scaling = replace(scaling, signs=feature_signs(data.signs, features, width))
+    # 3. The inputs that they give.
+    numbers = features.of(data.X)
+    signs = feature_signs(data.signs, features, data.X.shape[1])
+    scaling = replace(fit_scaling(numbers), signs=signs)
+    embedding = None
     if not plain:
-        embedding = fit_embedding(values, scaling)
-    labels = data.y, data.weight / data.mean_weight, np.asarray(data.folds), n_folds
+        embedding = fit_embedding(numbers, scaling)
     encoder = Encoder(
-        table=table,
+        table=data.table,
         n_columns=n_columns,
         text_model=text_model,
         features=features,
         scaling=scaling,
         embedding=embedding,
-        indicators=Indicators.none().extend(X, categories),
-        target_encodings=[
-            TargetEncoding(column, target_tables(X[:, column], *labels))
-            for column, reader in categories.items()
-            if reader.n_levels > COMMON_LEVELS
-        ],
+        indicators=Indicators.none().extend(data.X, categories),
+        target_encodings=_target_encodings(data, categories, n_folds),
         time_column=data.time_column,
-        # The text model's logits may be dropped too, but they are no columns of X.
+        # The text model's logits may be set aside too, but they are no columns of X.
         set_aside={i: why for i, why in set_aside.items() if i < n_columns},
     )
     return encoder, data
@@ -289,10 +309,11 @@ def fit_encoder(
 def feature_signs(
     signs: np.ndarray | None, features: NumericFeatures, width: int
 ) -> np.ndarray | None:
-    """Return the monotonic constraints of the features, from those of the columns."""
+    """Return the monotonic constraints of the features, from those of the columns of X."""
     if signs is None:
         return None
-    return np.pad(signs, (0, width - len(signs)))[features.columns(width)]
+    with_text_logits = np.pad(signs, (0, width - len(signs)))
+    return with_text_logits[features.columns(width)]
 
 
 def _split_and_learn_text(
@@ -322,11 +343,53 @@ def _split_and_learn_text(
     return model, replace(data, X=X, folds=folds, hashes=row_hashes(X, seed))
 
 
+def _choose_columns(
+    data: TrainingSet, text_model: TextModel | None, screen: bool
+) -> tuple[NumericFeatures, dict[int, CategoryReader], dict[int, str]]:
+    """Return the numeric features, the columns of categories, and why others are left."""
+    table, X, width = data.table, data.X, data.X.shape[1]
+    categories, numbers = table.categories, None
+    if categories:
+        numbers = np.delete(np.arange(width), list(categories))
+    features = NumericFeatures(numbers, np.array(table.date_columns, np.intp))
+
+    set_aside = {}
+    for place, position in enumerate(table.text_columns):
+        if text_model is None or place not in text_model.columns:
+            set_aside[position] = _NO_LINK
+
+    if data.times is not None:
+        kept = follow_time(X, data.y, data.weight, data.times, features, list(categories))
+        set_aside |= dict.fromkeys(_lost_columns(features, kept, width), TREND)
+        features = kept
+
+    if screen:
+        keep_features, keep_codes = useful_columns(X, data.y, features, list(categories))
+        kept = features.keeping(keep_features)
+        lost = [*_lost_columns(features, kept, width), *compress(categories, ~keep_codes)]
+        set_aside |= dict.fromkeys(lost, _NO_LINK)
+        features, categories = kept, dict(compress(categories.items(), keep_codes))
+    return features, categories, set_aside
+
+
+def _lost_columns(before: NumericFeatures, after: NumericFeatures, width: int) -> list[int]:
+    """Return the columns of the matrix that had a feature before, and have none after."""
+    return np.setdiff1d(before.columns(width), after.columns(width)).tolist()
+
+
+def _target_encodings(
+    data: TrainingSet, categories: dict[int, CategoryReader], n_folds: int
+) -> list[TargetEncoding]:
+    """Encode each column that has more categories than indicators."""
+    assert data.folds is not None
+    weight, encodings = data.weight / data.mean_weight, []
+    for column, reader in categories.items():
+        if reader.n_levels > COMMON_LEVELS:
+            tables = target_tables(data.X[:, column], data.y, weight, data.folds, n_folds)
+            encodings.append(TargetEncoding(column, tables))
+    return encodings
+
+
 def _texts(table: Table, raw: RawTable) -> list[list[str]]:
     """Return the documents of each column of text."""
     return [documents(raw.column(position)) for position in table.text_columns]
-
-
-def _dropped(before: np.ndarray, after: np.ndarray, reason: str) -> dict[int, str]:
-    """Give the reason to each column that had a feature before, and has none after."""
-    return dict.fromkeys(np.setdiff1d(before, after).tolist(), reason)

@@ -9,15 +9,10 @@ from .._inputs.cells import DURATION, MISSING, NUMBER, TEXT, text_of
 from .._inputs.checks import warn
 from .._inputs.plain import saved
 from .column import FEWEST_IDS, Column, Reader
+from .formats import warn_of_a_format
 
+# "id", "customer_id" or "customerId", but not "paid".
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")
-
-# A value that begins with a number, or has several after a word. "store 17" is a name.
-_NUMERIC = re.compile(r"\W*\d|[^\d]*\s\W?\d+\D+\d")
-# Formatted values are short, and have few words: a unit, or the months and the weekdays.
-_LONGEST_FORMAT, _MOST_WORDS = 50, 30
-_FORMATS_TRIED = 200
-_FEW_BANDS = 10  # So few values, each in so many rows, lose nothing as categories.
 
 
 @saved
@@ -35,19 +30,26 @@ class NumberReader(Reader):
         return cls(column.measure).admit(column)
 
     def read(self, column: Column) -> np.ndarray:
-        floats, kinds = column.parsed
-        for other in kinds.keys() - {self.kind}:
-            blanks = set(self.blanks)
-            if strays := [cell for cell in kinds[other] if text_of(cell) not in blanks]:
+        """Refuse any other kind of cell, so that a change of format cannot pass unseen."""
+        if self.kind == NUMBER and column.values.dtype.kind in "biuf":
+            return column.values
+        numbers, cells_by_kind = column.parsed
+        blanks = set(self.blanks)
+        for kind, cells in cells_by_kind.items():
+            if kind == self.kind:
+                continue
+            strays = [cell for cell in cells if text_of(cell) not in blanks]
+            if strays:
                 raise ValueError(
                     f"Column {column.name!r} held {self.kind} at fit, but now holds "
-                    f"{other}, such as {strays[0]!r}. Give {self.kind}, and None for a "
+                    f"{kind}, such as {strays[0]!r}. Give {self.kind}, and None for a "
                     "missing value."
                 )
-        return floats
+        return numbers
 
     def admit(self, column: Column) -> Reader:
-        texts = column.parsed[1].get(TEXT, [])
+        """Take the texts among these numbers for missing values, and say so."""
+        texts = column.parsed.cells_by_kind.get(TEXT, [])
         blanks = set(map(text_of, texts))
         if blanks <= set(self.blanks):
             return self
@@ -69,43 +71,20 @@ class EmptyReader(Reader):
 
     @classmethod
     def recognise(cls, column: Column) -> Reader | None:
-        return cls() if column.measure == MISSING else None
+        if column.measure != MISSING:
+            return None
+        return cls()
 
     def read(self, column: Column) -> np.ndarray:
         return np.full(len(column.values), np.nan)
 
 
-def formatted_cell(column: Column) -> str | None:
-    """Return one cell, if most of the distinct texts look like numbers or dates."""
-    cells = column.parsed[1].get(TEXT, [])
-    is_banded = len(cells) <= min(_FEW_BANDS, len(column.values) / _FEW_BANDS)
-    if column.measure is None and (len(cells) < 3 or is_banded):
-        return None
-    texts = [text_of(cell).strip() for cell in cells[:_FORMATS_TRIED]]
-    found = [text for text in texts if len(text) < _LONGEST_FORMAT and _NUMERIC.match(text)]
-    words = set(re.findall(r"[^\W\d_]+", " ".join(found).lower()))
-    if found and len(found) >= len(texts) / 2 and len(words) <= _MOST_WORDS:
-        return found[0]
-    return None
-
-
-def warn_of_a_format(column: Column) -> bool:
-    """Warn if the column has a `formatted_cell`, and tell whether it has."""
-    if cell := formatted_cell(column):
-        read_as = "missing values" if column.measure else "categories"
-        warn(
-            f"Column {column.name!r} has text such as {cell!r}, which looks like numbers "
-            f"or dates but is read as {read_as}. Parse it first, as with parse_dates= and "
-            "date_format=, thousands=, decimal= or converters= in pandas.read_csv. If it "
-            "holds categories, name it in categorical_features."
-        )
-    return bool(cell)
-
-
 def _are_ids(column: Column) -> bool:
     """Distinct whole numbers may well be amounts, so the name must say "id" too."""
-    name, floats = column.name, column.parsed[0]
-    if column.measure != NUMBER or not (isinstance(name, str) and _ID_NAME.search(name)):
+    has_id_name = isinstance(column.name, str) and _ID_NAME.search(column.name)
+    if column.measure != NUMBER or not has_id_name:
         return False
-    whole = bool((floats == np.round(floats.astype(float))).all())
-    return whole and len(np.unique(floats)) == len(floats) > FEWEST_IDS
+    numbers = column.parsed.numbers
+    are_whole = bool((numbers == np.round(numbers.astype(float))).all())
+    are_distinct = len(np.unique(numbers)) == len(numbers)
+    return are_whole and are_distinct and len(numbers) > FEWEST_IDS

@@ -1,5 +1,7 @@
 """The numeric features of a table's matrix, and their robust scaling.
 
+    z = (x - center) / scale,  and then the soft clip  z / sqrt(1 + (z / SOFT_CLIP)^2)
+
 A feature's centre is its median, and its scale is a quantile of the distances from the
 median that are not zero. So a rare flag or word is not blown up, wild cells have no say,
 and a column that is mostly zero has centre zero and stays sparse. Dense and sparse rows
@@ -19,6 +21,7 @@ from .._inputs.containers import (
     sample_rows,
     side_by_side,
     stored_cells,
+    with_cells,
 )
 from .._inputs.plain import saved
 from .._inputs.types import Matrix
@@ -29,7 +32,7 @@ _QUANTILE, _SPREAD = 0.9, 1.6
 SOFT_CLIP = 3.0  # Scaled values approach this limit.
 # Far beyond any ordinary scaled value, and its square still fits in float32.
 LARGEST = 1e15
-_COLUMNS_AT_ONCE = 32
+_COLUMNS_AT_ONCE = 32  # So that sorting a wide table takes little memory.
 
 
 @saved
@@ -38,13 +41,15 @@ class NumericFeatures:
     """The matrix's columns of numbers, and then three cycles for each column of dates."""
 
     numbers: np.ndarray | None  # Positions in the matrix; None for all.
-    dates: np.ndarray
+    dates: np.ndarray  # The positions of those among them that are dates.
     kept: np.ndarray | None = None  # Places among the numbers and cycles; None for all.
     bounds: np.ndarray | None = None  # (2, kept): what each feature is clipped to.
 
     def of(self, X: Matrix) -> Matrix:
         """Return the (rows, kept) features of a matrix."""
-        features = X if self.numbers is None else X[:, self.numbers]
+        features = X
+        if self.numbers is not None:
+            features = X[:, self.numbers]
         if len(self.dates):
             features = np.hstack([features, cycles(X[:, self.dates])])
         if self.kept is not None:
@@ -55,47 +60,57 @@ class NumericFeatures:
 
     def columns(self, width: int) -> np.ndarray:
         """Return the column behind each kept feature, in a matrix of this width."""
-        numbers = np.arange(width) if self.numbers is None else self.numbers
-        columns = np.append(numbers, np.repeat(self.dates, len(PERIODS)))
-        return columns if self.kept is None else columns[self.kept]
+        columns = np.arange(width)
+        if self.numbers is not None:
+            columns = self.numbers
+        columns = np.append(columns, np.repeat(self.dates, len(PERIODS)))
+        if self.kept is None:
+            return columns
+        return columns[self.kept]
 
     def keeping(self, mask: np.ndarray) -> "NumericFeatures":
         """Keep only the masked ones of the kept features."""
         if mask.all():
             return self
-        kept = np.flatnonzero(mask) if self.kept is None else self.kept[mask]
-        bounds = None if self.bounds is None else self.bounds[:, mask]
+        kept, bounds = np.flatnonzero(mask), None
+        if self.kept is not None:
+            kept = self.kept[mask]
+        if self.bounds is not None:
+            bounds = self.bounds[:, mask]
         return replace(self, kept=kept, bounds=bounds)
 
 
 @saved
 @dataclass(frozen=True)
 class Scaling:
-    """One entry for each feature."""
+    """What was learnt of the numeric features. Each array is (features,)."""
 
     center: np.ndarray
     scale: np.ndarray
-    varies: np.ndarray
-    empty: np.ndarray
+    varies: np.ndarray  # Whether it had more than one value.
+    empty: np.ndarray  # Whether it had none.
     has_missing: np.ndarray  # False where every cell is missing, since that says nothing.
     signs: np.ndarray | None = None  # Monotonic constraints, 1, -1 or 0, if there are any.
+
+    @property
+    def informs(self) -> np.ndarray:
+        """Mark the features that tell rows apart, by their value or by being missing."""
+        return self.varies | self.has_missing
 
     def inputs(self, X: Matrix) -> Matrix:
         """Return float32 rows: softly clipped features, marks of missing ones, and a 1."""
         n_rows, n_features = X.shape
-        holes = np.flatnonzero(self.has_missing)
+        marked = np.flatnonzero(self.has_missing)
         if sparse.issparse(X):
-            part = X[:, holes]
-            marks = sparse.csr_array(
-                (np.isnan(part.data), part.indices, part.indptr), shape=part.shape
-            )
+            part = X[:, marked]
+            marks = with_cells(part, np.isnan(part.data))
             Z = side_by_side(self._clipped(X), marks, np.ones((n_rows, 1), bool))
             return Z.astype(np.float32, copy=False)
-        Z = np.empty((n_rows, n_features + len(holes) + 1), dtype=np.float32)
+        Z = np.empty((n_rows, n_features + len(marked) + 1), dtype=np.float32)
         for rows in chunks(X):
             Z[rows, :n_features] = self._clipped(X[rows])
-            if len(holes):
-                Z[rows, n_features:-1] = np.isnan(X[rows][:, holes])
+            if len(marked):
+                Z[rows, n_features:-1] = np.isnan(X[rows][:, marked])
         Z[:, -1] = 1
         return Z
 
@@ -110,7 +125,8 @@ class Scaling:
             Z = Z.astype(np.float32, copy=False)
         cells = stored_cells(Z)
         cells[np.isnan(cells)] = 0
-        np.maximum(np.minimum(cells, LARGEST, out=cells), -LARGEST, out=cells)
+        np.minimum(cells, LARGEST, out=cells)
+        np.maximum(cells, -LARGEST, out=cells)
         return Z
 
     def _clipped(self, X: Matrix) -> Matrix:
@@ -118,6 +134,7 @@ class Scaling:
         Z = self.scaled(X)
         if self.signs is not None:  # In float32, rounding would let it fall here and there.
             Z = Z.astype(np.float64)
+        # Each step is in place, since this runs over every cell of every row.
         z = stored_cells(Z)
         root = np.square(z)
         root *= SOFT_CLIP**-2
@@ -127,28 +144,33 @@ class Scaling:
 
 
 def fit_scaling(X: Matrix) -> Scaling:
-    """Learn the scaling from a sample of the rows."""
+    """Learn the scaling of (rows, features), mostly from a sample of the rows."""
     sample, width = sample_rows(X), X.shape[1]
-    center, scale = np.zeros((2, width))
-    step = max(width, 1) if sparse.issparse(X) else _COLUMNS_AT_ONCE
+    center, distance = np.zeros((2, width))
+    step = _COLUMNS_AT_ONCE
+    if sparse.issparse(X):
+        step = max(width, 1)
     for start in range(0, width, step):
         part = slice(start, start + step)
         center[part] = runs_of(sample[:, part]).medians()
         distances = distance_runs(centered(sample[:, part], center[part]))
-        scale[part] = distances.quantiles(_QUANTILE)
-    # A rare value may have escaped the sample.
-    if (flat := np.flatnonzero(scale == 0)).size:
+        distance[part] = distances.quantiles(_QUANTILE)
+
+    # A rare value may have escaped the sample. Then the largest distance of all counts.
+    flat = np.flatnonzero(distance == 0)
+    if len(flat):
         for rows in chunks(X):
             distances = distance_runs(centered(X[rows][:, flat], center[flat]))
-            scale[flat] = np.maximum(scale[flat], distances.quantiles(1))
-    holes = count_missing(X)
-    empty = holes == X.shape[0]
+            distance[flat] = np.maximum(distance[flat], distances.quantiles(1))
+
+    varies, n_missing = distance > 0, count_missing(X)
+    empty = n_missing == X.shape[0]
     return Scaling(
         center=center,
-        scale=np.where(scale > 0, scale, 1) / _SPREAD,
-        varies=scale > 0,
+        scale=np.where(varies, distance, 1) / _SPREAD,
+        varies=varies,
         empty=empty,
-        has_missing=(holes > 0) & ~empty,
+        has_missing=(n_missing > 0) & ~empty,
     )
 
 
@@ -159,11 +181,16 @@ def centered(X: Matrix, center: np.ndarray) -> Matrix:
     Z = sparse.csr_array(X, dtype=np.float64, copy=True)
     if not center.any():  # Only a column that is mostly filled has a centre.
         return Z
-    return Z - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(center[None])
+    ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+    return Z - ones @ sparse.csr_array(center[None])
 
 
 class Runs(NamedTuple):
-    """The distinct values of each column, without NaN, sorted by column and then value."""
+    """A run-length encoding of each sorted column, without NaN.
+
+    It gives the quantiles of all columns at once, and a sparse column's zeros are one run.
+    The arrays are (runs,), sorted by column and then by value.
+    """
 
     columns: np.ndarray
     values: np.ndarray
@@ -171,7 +198,7 @@ class Runs(NamedTuple):
     n_columns: int
 
     def where(self, keep: np.ndarray) -> "Runs":
-        """Return the runs that a mask keeps."""
+        """Return the runs that a mask keeps, or those at some places."""
         return Runs(
             self.columns[keep], self.values[keep], self.counts[keep], self.n_columns
         )
@@ -183,13 +210,15 @@ class Runs(NamedTuple):
     def at(self, ranks: np.ndarray) -> np.ndarray:
         """Return each column's cell of this rank from 0, or 0 if it has no cells."""
         totals = self.totals()
-        cells = np.cumsum(totals) - totals + ranks
-        runs = np.searchsorted(np.cumsum(self.counts), cells, side="right")
+        # Count along all the cells, column after column.
+        first_cells = np.cumsum(totals) - totals
+        runs = np.searchsorted(np.cumsum(self.counts), first_cells + ranks, side="right")
         return np.where(totals > 0, np.append(self.values, 0)[runs], 0)
 
     def quantiles(self, quantile: float) -> np.ndarray:
         """Return each column's cell at this quantile, or just below it."""
-        return self.at((quantile * np.maximum(self.totals() - 1, 0)).astype(np.intp))
+        last_ranks = np.maximum(self.totals() - 1, 0)
+        return self.at((quantile * last_ranks).astype(np.intp))
 
     def medians(self) -> np.ndarray:
         return self.quantiles(0.5)
@@ -197,24 +226,29 @@ class Runs(NamedTuple):
 
 def runs_of(X: Matrix) -> Runs:
     """Sort and count the cells of a matrix."""
-    n_rows, n_columns = X.shape
-    every = np.arange(n_columns)
-    if sparse.issparse(X):
-        n_zeros = n_rows - np.bincount(X.indices, minlength=n_columns)
-        columns, values = np.append(X.indices, every), np.append(X.data, 0.0 * every)
-        order = np.lexsort((values, columns))
-        counts = np.append(np.ones(X.nnz, np.intp), n_zeros)
-        cells = Runs(columns, values, counts, n_columns).where(order)
-    else:
-        ones = np.broadcast_to(1, X.size)
-        cells = Runs(
-            every.repeat(n_rows), np.sort(X.T.astype(np.float64)).ravel(), ones, n_columns
-        )
-    columns, values, counts, _ = cells.where((cells.counts > 0) & ~np.isnan(cells.values))
-    first = np.ones(len(values), dtype=bool)
-    first[1:] = (columns[1:] != columns[:-1]) | (values[1:] != values[:-1])
-    starts = np.flatnonzero(first)
+    cells = _sorted_cells(X)
+    columns, values, counts, n_columns = cells.where(
+        (cells.counts > 0) & ~np.isnan(cells.values)
+    )
+    starts_a_run = np.ones(len(values), dtype=bool)
+    starts_a_run[1:] = (columns[1:] != columns[:-1]) | (values[1:] != values[:-1])
+    starts = np.flatnonzero(starts_a_run)
     return Runs(columns[starts], values[starts], np.add.reduceat(counts, starts), n_columns)
+
+
+def _sorted_cells(X: Matrix) -> Runs:
+    """Return a run for each stored cell, and one for the zeros of each sparse column."""
+    n_rows, n_columns = X.shape
+    every_column = np.arange(n_columns)
+    if not sparse.issparse(X):
+        values = np.sort(X.T.astype(np.float64)).ravel()
+        ones = np.broadcast_to(1, X.size)
+        return Runs(every_column.repeat(n_rows), values, ones, n_columns)
+    n_zeros = n_rows - np.bincount(X.indices, minlength=n_columns)
+    columns = np.append(X.indices, every_column)
+    values = np.append(X.data, np.zeros(n_columns))
+    counts = np.append(np.ones(X.nnz, np.intp), n_zeros)
+    return Runs(columns, values, counts, n_columns).where(np.lexsort((values, columns)))
 
 
 def distance_runs(Z: Matrix) -> Runs:

@@ -14,13 +14,14 @@ from scipy.special import bdtrc
 from sklearn.utils.validation import validate_data
 
 from .._inputs.checks import FEWEST_IN_A_BATCH, warn
-from .._inputs.containers import cells_in, count_missing, table_shape
+from .._inputs.containers import cells_in, count_missing, stored_cells, table_shape
 from .._inputs.names import shown
 from .._inputs.plain import saved
 from .._inputs.types import Estimator, Features, Matrix
 from .categories import CategoryReader
-from .column import Column, RawTable, Reader, as_declared, open_table
+from .column import Column, RawTable, Reader, open_table
 from .dates import DateReader
+from .declared import as_declared
 from .numbers import EmptyReader, NumberReader
 from .text import TextReader
 from .ticks import with_ticks
@@ -29,7 +30,8 @@ from .ticks import with_ticks
 READERS = TextReader, EmptyReader, NumberReader, DateReader, CategoryReader
 
 _PLAIN = NumberReader()
-# A batch may have twice the training rows' share of unread cells and this much more.
+# A cell is *unread* if it is missing, or a category that the table does not know. A batch
+# may have twice the training rows' share of such cells in a column, and this much more.
 _LEEWAY = 0.1
 _CHANCE = 1e-6  # A warning needs a batch that is this unlikely even at that share.
 
@@ -41,7 +43,7 @@ class Table:
 
     names: list[str] | None
     readers: dict[int, Reader]  # By position. Columns of plain numbers are left out.
-    # The share of each column's cells that are missing or unknown in ordinary rows.
+    # (columns,): the share of the cells that are missing or unknown in ordinary rows.
     usual_unread: np.ndarray | None = None
     tick_centers: np.ndarray | None = None  # Only in old saved models; see `ticks.py`.
 
@@ -50,20 +52,25 @@ class Table:
 
     def name(self, position: int) -> str | int:
         """Return a column's name, or its position if it has none."""
-        return self.names[position] if self.names else position
+        if not self.names:
+            return position
+        return self.names[position]
 
     @property
     def categories(self) -> dict[int, CategoryReader]:
         """The readers of the columns that hold codes, by position. Texts are among them."""
-        return {i: r for i, r in self.readers.items() if isinstance(r, CategoryReader)}
+        return self._readers_of(CategoryReader)
 
     @property
     def text_columns(self) -> list[int]:
-        return [i for i, reader in self.readers.items() if isinstance(reader, TextReader)]
+        return list(self._readers_of(TextReader))
 
     @property
     def date_columns(self) -> list[int]:
-        return [i for i, reader in self.readers.items() if isinstance(reader, DateReader)]
+        return list(self._readers_of(DateReader))
+
+    def _readers_of(self, kind: type) -> dict[int, Any]:
+        return {i: reader for i, reader in self.readers.items() if isinstance(reader, kind)}
 
     def open(self, estimator: Estimator, X: Features) -> RawTable:
         """Open X, and refuse other columns than those that the estimator was fitted on."""
@@ -77,7 +84,7 @@ class Table:
                 f"X must be a table of rows, got {width} values in one dimension. Reshape "
                 "your data: one row of a frame is X.iloc[[0]]."
             )
-        try:
+        try:  # scikit-learn raises, or warns if only one side has names.
             _check_names(estimator, raw, reset=False)
         except ValueError as error:
             if not (raw.names and self.names):
@@ -91,18 +98,17 @@ class Table:
         return raw
 
     def read(self, raw: RawTable) -> Matrix:
-        """Return the matrix."""
+        """Return the (rows, columns) matrix."""
         matrix: Matrix = raw.data
         if self.readers or not raw.is_matrix:
             matrix = np.empty(raw.shape)
             for position, column in enumerate(raw.columns):
                 matrix[:, position] = self.reader(position).read(column)
-        is_sparse = sparse.issparse(matrix)
-        infinite = np.isinf(matrix.data if is_sparse else matrix)
-        if infinite.any():
-            positions = matrix.indices[infinite] if is_sparse else infinite.nonzero()[1]
+        if np.isinf(stored_cells(matrix)).any():
+            cells = sparse.coo_array(matrix)
+            position = int(cells.col[np.isinf(cells.data)][0])
             raise ValueError(
-                f"Input X contains infinity in column {self.name(int(positions[0]))!r}. "
+                f"Input X contains infinity in column {self.name(position)!r}. "
                 "Give a finite number, or NaN for a missing value."
             )
         return matrix
@@ -122,7 +128,7 @@ class Table:
         readers = {}
         for position, reader in self.readers.items():
             column = raw.column(position)
-            if isinstance(reader, EmptyReader):
+            if isinstance(reader, EmptyReader):  # It is too late to add a text model.
                 reader = _recognise(replace(column, is_text=False))
             readers[position] = reader.extend(column)
         return replace(self, readers=readers)
@@ -133,7 +139,7 @@ class Table:
             return self
         counts = self._count_unread(matrix)
         for position in self.categories:
-            # A category of two rows would be rare without one of them.
+            # Leave one row out, as if it were new: a category of two rows is then rare.
             sizes = np.unique(matrix[:, position], return_counts=True)[1]
             counts[position] += 2 * (sizes == 2).sum()
         return replace(self, usual_unread=np.minimum(counts / len(matrix), 1))
@@ -144,31 +150,35 @@ class Table:
         if n_rows < FEWEST_IN_A_BATCH or usual is None or sparse.issparse(matrix):
             return
         counts = self._count_unread(matrix)
-        allowed = np.minimum(2 * usual + _LEEWAY, (1 + usual) / 2)
+        allowed = np.minimum(2 * usual + _LEEWAY, (1 + usual) / 2)  # Always below 1.
         odd = np.flatnonzero(counts > n_rows * allowed)
+        # The binomial tail: the chance of so many or more at the allowed share.
         odd = odd[bdtrc(counts[odd] - 1, n_rows, allowed[odd]) < _CHANCE]
         if not len(odd):
             return
         first, *others = odd.tolist()
-        column = raw.column(first)
-        unknown = np.isnan(matrix[:, first]) & (first not in self.text_columns)
-        cells = cells_in(column.values[unknown][:1]).tolist() or [None]
-        more = f" So are {shown([self.name(i) for i in others])}." if others else ""
+        column, example = raw.column(first), [None]
+        unknown = np.isnan(matrix[:, first])
+        if unknown.any() and first not in self.text_columns:
+            example = cells_in(column.values[unknown][:1]).tolist()
+        more = ""
+        if others:
+            more = f" So are {shown([self.name(i) for i in others])}."
         warn(
             f"Column {column.name!r} is unknown or missing in {counts[first]:,} of these "
-            f"{n_rows:,} rows, such as {shown(cells)[1:-1]}, against {usual[first]:.0%} of "
-            f"the training rows.{more} The answers may be far off. Give the values as they "
-            "were spelt at fit, or fit again on such rows."
+            f"{n_rows:,} rows, such as {shown(example)[1:-1]}, against {usual[first]:.0%} "
+            f"of the training rows.{more} The answers may be far off. Give the values as "
+            "they were spelt at fit, or fit again on such rows."
         )
 
     def _count_unread(self, matrix: np.ndarray) -> np.ndarray:
+        """Return the (columns,) numbers of cells that are missing or unknown."""
         counts = count_missing(matrix)
         counts[self.text_columns] = 0  # A new text has no code, and is read all the same.
         for position, reader in self.categories.items():
-            if "" in reader.levels:
-                counts[position] += np.count_nonzero(
-                    matrix[:, position] == reader.levels[""]
-                )
+            missing_code = reader.levels.get("")
+            if missing_code is not None:
+                counts[position] += np.count_nonzero(matrix[:, position] == missing_code)
         return counts
 
 
@@ -184,14 +194,20 @@ def fit_table(
     """
     _check_names(estimator, raw, reset=True)
     raw = as_declared(raw, categorical_features, text_features)
-    readers = [] if raw.is_matrix else [_recognise(column) for column in raw.columns]
+    readers = []
+    if not raw.is_matrix:
+        readers = [_recognise(column) for column in raw.columns]
     table = Table(raw.names, _without_plain(readers))
     matrix = table.read(raw)
     return table.expecting(matrix), matrix
 
 
 def _recognise(column: Column) -> Reader:
-    return next(filter(None, (kind.recognise(column) for kind in READERS)))
+    for kind in READERS:
+        reader = kind.recognise(column)
+        if reader is not None:
+            return reader
+    raise AssertionError("The last of READERS must take any column.")
 
 
 def _without_plain(readers: list[Reader]) -> dict[int, Reader]:
@@ -199,8 +215,9 @@ def _without_plain(readers: list[Reader]) -> dict[int, Reader]:
 
 
 def _check_names(estimator: Estimator, raw: RawTable, reset: bool) -> None:
+    """Let scikit-learn record or check the names and the number of the columns."""
     shaped = raw.source
-    if len(getattr(shaped, "shape", ())) != 2:
+    if len(getattr(shaped, "shape", ())) != 2:  # Lists, or documents.
         shaped = np.empty((1, raw.shape[1]))
     validate_data(estimator, shaped, reset=reset, skip_check_array=True)
 

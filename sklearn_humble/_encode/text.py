@@ -16,9 +16,10 @@ from .._inputs.cells import TEXT, text_of
 from .._inputs.names import is_missing
 from .._inputs.plain import saved
 from .._inputs.types import Features
-from .categories import CategoryReader, count_levels, number_levels
-from .column import Column, Reader, as_declared, open_table
-from .numbers import formatted_cell
+from .categories import CategoryReader, Level, count_levels, number_levels
+from .column import Column, Reader, open_table
+from .declared import as_declared
+from .formats import formatted_cell
 from .terms import ACCENTS, fold
 
 LONGEST = 10_000  # A text is cut after so many characters.
@@ -43,19 +44,13 @@ class TextReader(CategoryReader):
     @classmethod
     def recognise(cls, column: Column) -> Reader | None:
         """Take the column if the user names it, or if it holds prose or messy names."""
-        is_text = _looks_like_text(column) if column.is_text is None else column.is_text
+        is_text = column.is_text
+        if is_text is None:
+            is_text = _looks_like_text(column)
         if not is_text:
             return None
-        counted = [pair for pair in count_levels(column) if pair[0] != [""]]
-        counts = np.array([count for _, count in counted])
-        often = max(_OFTEN, _OFTEN_SHARE * counts.sum())
-        # Were every text a category, no held-out row would show how a new text fares.
-        if len(counts) > _FEW_TEXTS and counts[counts < often].sum() < 0.1 * counts.sum():
-            often = np.inf
-        short = [
-            (names, n) for names, n in counted if n >= often and len(names[0]) <= _SHORT
-        ]
-        return cls(number_levels([([""], 1), *short], 1))
+        missing = Level([""], n_rows=1)
+        return cls(number_levels([missing, *_frequent_texts(column)], fewest=1))
 
     def read(self, column: Column) -> np.ndarray:
         if self.n_levels > 1:
@@ -64,6 +59,18 @@ class TextReader(CategoryReader):
 
     def extend(self, column: Column) -> Reader:
         return self
+
+
+def _frequent_texts(column: Column) -> list[Level]:
+    """Return the short texts that come so often that they are categories as well."""
+    levels = [level for level in count_levels(column) if not level.is_missing]
+    counts = np.array([level.n_rows for level in levels])
+    often = max(_OFTEN, _OFTEN_SHARE * counts.sum())
+    # Were nearly every text a category, no held-out row would show how a new text fares.
+    if len(counts) > _FEW_TEXTS and counts[counts < often].sum() < 0.1 * counts.sum():
+        return []
+    frequent = [level for level in levels if level.n_rows >= often]
+    return [level for level in frequent if len(level.names[0]) <= _SHORT]
 
 
 def number_copies(texts: list[list[str]], codes: np.ndarray) -> np.ndarray:
@@ -103,12 +110,10 @@ def copies_of_texts(
 
 def documents(column: Column) -> list[str]:
     """Return the texts, cut to length, and "" for a missing one."""
-    cells, rows = column.distinct
-    missing = is_missing(np.fromiter(cells, object))
-    texts = [
-        "" if no else text_of(c)[:LONGEST] for c, no in zip(cells, missing, strict=True)
-    ]
-    return [texts[row] for row in rows.tolist()]
+    cells, places = column.distinct
+    texts = np.array([text_of(cell)[:LONGEST] for cell in cells], object)
+    texts[is_missing(np.fromiter(cells, object))] = ""
+    return texts[places].tolist()
 
 
 def _looks_like_text(column: Column) -> bool:

@@ -1,4 +1,4 @@
-"""Rows in time order: how their times are found, and which trends a model may use."""
+"""Rows in time order: which column says when each row happened."""
 
 import re
 from collections.abc import Sized
@@ -10,20 +10,15 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 from scipy.stats import rankdata
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.isotonic import isotonic_regression
-from threadpoolctl import ThreadpoolController
 
-from .._folds import forward_splits, time_blocks
 from .._inputs.cells import DATE, MOMENT, NUMBER, parse
 from .._inputs.containers import cells_in, columns_in, table_shape, take_columns, take_rows
 from .._inputs.groups import By, locate, read_column
 from .._inputs.labels import is_auto
 from .._inputs.names import shown
-from .._inputs.types import Features, Matrix
+from .._inputs.types import Features
 from .column import Column, open_table
-from .dates import PERIODS, unix_unit
-from .scaling import NumericFeatures
+from .dates import unix_unit
 
 # The rows follow a column if its rank correlation with their order is above this, and so
 # many standard errors above that of shuffled rows.
@@ -37,15 +32,6 @@ _TIME_NAME = re.compile(
 _ROWS_SEEN = 30  # A look at so many rows tells which columns may hold times.
 
 TRENDING = 0.95  # A feature's rank correlation with time.
-# The trial: small trees learn from the earlier blocks, and are judged on each later one.
-_BLOCKS, _LATER_BLOCKS = 6, 3
-_MOST_ROWS, _MOST_CLASSES = 6000, 4
-# As shares of the log-loss: the least gain in the mean, and the most harm to any block.
-_LEAST_GAIN, _MOST_HARM = 0.02, 0.05
-_LEVELS = 12  # The label's level is taken in so many blocks.
-# As shares of the label's variance: a steady change that tells much, and harmless swings.
-_TELLING, _SMALL_SWINGS = 0.2, 0.01
-_MOST_SWINGS = 0.1  # Larger ones may be this share of the steady change.
 
 
 @dataclass(frozen=True)
@@ -223,46 +209,6 @@ def _closeness_to_order(column: Column) -> float:
     return float(found / if_sorted)
 
 
-def follow_time(
-    X: Matrix,
-    y: np.ndarray,
-    weight: np.ndarray,
-    times: np.ndarray,
-    features: NumericFeatures,
-    categories: list[int],
-) -> NumericFeatures:
-    """Leave out the features that rise or fall with time, unless they help on later rows.
-
-    A trend that is kept stops at the values of training, so that no later date makes a
-    model surer.
-    """
-    if sparse.issparse(X):
-        return features
-    order = np.argsort(times, kind="stable")
-    rows = order[
-        np.linspace(0, len(order) - 1, min(len(order), _MOST_ROWS)).astype(np.intp)
-    ]
-    values = features.of(X[rows]).astype(np.float64)
-    usable = ~_part_of_a_year(X[:, features.dates], values.shape[1])
-    trending = usable & (abs(rank_correlations(values, times[rows])) > TRENDING)
-    rest = np.hstack([values[:, usable & ~trending], X[rows][:, categories]])
-    labels = _common_classes(y)[rows]
-    trial = values[:, trending], rest, labels, weight[rows], times[rows]
-    if not (trending.any() and _helps(*trial)):
-        return features.keeping(usable & ~trending)
-    ends = np.fmin.reduce(values), np.fmax.reduce(values)
-    bounds = np.where(trending, ends, [[-np.inf], [np.inf]])
-    return replace(features, bounds=bounds).keeping(usable)
-
-
-def _part_of_a_year(seconds: np.ndarray, n_features: int) -> np.ndarray:
-    """Mark each time of year that never comes round. It is a trend that will jump back."""
-    marks = np.zeros(n_features, dtype=bool)
-    spans = np.fmax.reduce(seconds) - np.fmin.reduce(seconds)
-    marks[n_features - 1 - len(PERIODS) * np.arange(len(spans))[::-1]] = spans < PERIODS[-1]
-    return marks
-
-
 def rank_correlations(features: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Return Spearman's, over the rows in which each feature is known."""
     known = ~np.isnan(features)
@@ -272,81 +218,3 @@ def rank_correlations(features: np.ndarray, times: np.ndarray) -> np.ndarray:
     return (a * b).sum(axis=0) / np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0)).clip(
         1e-9
     )
-
-
-def label_follows_time(y: np.ndarray, times: np.ndarray) -> bool:
-    """Tell whether a steady rise or fall in time explains much of the label."""
-    marks = np.eye(_MOST_CLASSES)[_common_classes(y)]
-    steady, swings = _changes_of_level(marks, times)
-    return steady > _TELLING and swings < _MOST_SWINGS * steady
-
-
-def _common_classes(y: np.ndarray) -> np.ndarray:
-    """Number the classes from the largest, and take the small ones for one."""
-    by_size = np.argsort(np.argsort(-np.bincount(y), kind="stable"))
-    return np.minimum(by_size[y], _MOST_CLASSES - 1)
-
-
-def _helps(
-    trend: np.ndarray,
-    rest: np.ndarray,
-    y: np.ndarray,
-    weight: np.ndarray,
-    times: np.ndarray,
-) -> bool:
-    """Tell whether trees do clearly better on the later blocks with the trend.
-
-    A level that swings up and down passes that trial by luck one time in ten, and then
-    misleads. So what the other columns leave unexplained must also change steadily.
-    """
-    rest = np.hstack([rest, np.zeros((len(y), 1))])  # There may be no other column.
-    splits = forward_splits(y, times, _BLOCKS, np.random.default_rng(0))
-    gains = []
-    # On so few rows, threads only wait. Without `select`, BLAS's limit would be reset too.
-    with ThreadpoolController().select(user_api="openmp").limit(limits=1):
-        for train, test in splits[-_LATER_BLOCKS:]:
-            if np.ptp(y[train]):
-                losses = [
-                    _loss(_trees(X, y, train, test), y[test], weight[test])
-                    for X in (np.hstack([rest[:, :-1], trend]), rest)
-                ]
-                gains.append(1 - losses[0] / losses[1])
-        if not (gains and np.mean(gains) > _LEAST_GAIN and min(gains) > -_MOST_HARM):
-            return False
-        every = np.arange(len(y))
-        residuals = np.eye(_MOST_CLASSES)[y] - _trees(rest, y, every, every)
-    steady, swings = _changes_of_level(residuals, times)
-    return swings < max(_SMALL_SWINGS, _MOST_SWINGS * steady)
-
-
-def _trees(X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-    """Return the test rows' probabilities, by small trees."""
-    X = np.where(np.isnan(X[train]).all(axis=0), 0, X)
-    trees = HistGradientBoostingClassifier(
-        learning_rate=0.2, max_iter=25, max_depth=3, early_stopping=False, random_state=0
-    ).fit(X[train], y[train])
-    return trees.predict_proba(X[test]) @ np.eye(_MOST_CLASSES)[trees.classes_]
-
-
-def _loss(proba: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
-    likelihood = proba[np.arange(len(y)), y].clip(1e-3, 1 - 1e-3)
-    return float(-np.average(np.log(likelihood), weights=weight / weight.max()))
-
-
-def _changes_of_level(values: np.ndarray, times: np.ndarray) -> tuple[float, float]:
-    """Split the variance of (rows, K) values between blocks of time, as shares of all.
-
-    Return the part that rises or falls steadily, and the part that swings beyond chance.
-    """
-    blocks = time_blocks(times, _LEVELS)
-    sizes, between, swings = np.bincount(blocks), 0.0, 0.0
-    for column in (values - values.mean(axis=0)).T:
-        means = np.bincount(blocks, column) / sizes
-        curves = (
-            isotonic_regression(means, sample_weight=sizes, increasing=rises)
-            for rises in (True, False)
-        )
-        between += float(sizes @ means**2)
-        swings += min(sizes @ (means - curve) ** 2 for curve in curves)
-    total, chance = len(values) * values.var(axis=0).sum() + 1e-12, _LEVELS / len(values)
-    return (between - swings) / total - chance, swings / total - chance

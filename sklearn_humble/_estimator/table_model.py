@@ -13,7 +13,8 @@ from .._encode.dates import UnixTimeReader
 from .._encode.encoder import TREND, Encoder, TrainingSet, fit_encoder
 from .._encode.numbers import NumberReader
 from .._encode.table import fit_table
-from .._encode.time_order import Times, find_times, label_follows_time
+from .._encode.time_order import Times, find_times
+from .._encode.trends import label_follows_time
 from .._inputs.checks import warn
 from .._inputs.containers import count_rows
 from .._inputs.groups import group_numbers

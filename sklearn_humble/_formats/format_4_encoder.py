@@ -11,6 +11,8 @@ def upgrade(state: State, classes: set[str]) -> State:
         return state
     encoder = dict(state["_encoder"])
     encoder["table"] = _table(encoder["table"])
+    if encoder["embedding"] is not None:
+        encoder["embedding"] = _embedding(encoder["embedding"])
     return state | {"_encoder": encoder}
 
 
@@ -19,3 +21,9 @@ def _table(old: State) -> State:
     table = old | {"__type__": "Table"}
     table["tick_centers"] = table.pop("centers", None)
     return table
+
+
+def _embedding(old: State) -> State:
+    """Its last outputs passed the scaled row through, which is now a block of its own."""
+    n_own = len(old["features"])
+    return old | {key: old[key][..., :n_own].copy() for key in ("matrix", "low", "high")}

@@ -1,8 +1,7 @@
 """A frame of pandas, polars or Arrow, opened as one NumPy array for each column.
 
-For a few rows, opening a frame is most of the work of a prediction, and several parts may
-need the same frame: a guard, the model inside it, and the hash of each row. Inside
-`opened_once`, they share one opening.
+For a few rows, opening a frame is most of the work of a prediction, and the hash of each
+row needs the same arrays. Inside `opened_once`, it can reuse the model's.
 """
 
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from .containers import as_frame, cells_in
 from .types import Features
 
 _EXACT_FLOATS = 2**53  # From here on, a float may be another integer, rounded.
+_NESTED = frozenset([nw.List, nw.Array, nw.Struct])
 
 
 class FrameColumn(NamedTuple):
@@ -39,7 +39,7 @@ class OpenFrame(NamedTuple):
 
 @dataclass
 class _Shared:
-    """The X of an `opened_once` block, and its opening once someone has asked for it."""
+    """The X of an `opened_once` block, and its latest opening."""
 
     X: Features
     opened: OpenFrame | None = None
@@ -50,7 +50,7 @@ _SHARED: ContextVar[_Shared | None] = ContextVar("shared_frame", default=None)
 
 @contextmanager
 def opened_once(X: Features) -> Iterator[None]:
-    """Let every `open_frame` of this same object share one result, within the block.
+    """Remember what `open_frame` gives for this same object, within the block.
 
     Nothing is kept afterwards, since the user may then change the frame.
     """
@@ -64,12 +64,16 @@ def opened_once(X: Features) -> Iterator[None]:
         _SHARED.reset(token)
 
 
-def open_frame(X: Features) -> OpenFrame | None:
-    """Return the columns of a frame, or None if X is no frame."""
+def open_frame(X: Features, *, reuse: bool = False) -> OpenFrame | None:
+    """Return the columns of a frame, or None if X is no frame.
+
+    With `reuse`, take an earlier opening in an `opened_once` block. A model never does,
+    since a step of a pipeline before it may have changed the frame in place.
+    """
     shared = _SHARED.get()
     if shared is None or shared.X is not X:
         return _open(X)
-    if shared.opened is None:
+    if shared.opened is None or not reuse:
         shared.opened = _open(X)
     return shared.opened
 
@@ -99,6 +103,8 @@ def _open_column(series: Any, dtype: Any) -> FrameColumn:
     if kind is nw.Categorical or kind is nw.Enum:
         # `to_numpy` would round long codes in pandas, and lose the nulls in Arrow.
         return FrameColumn(_cells(series), is_categorical=True)
+    if kind in _NESTED:
+        return FrameColumn(_cells(series))
     if kind is nw.Datetime and dtype.time_zone is not None:
         in_utc = nw.from_native(series, series_only=True).to_numpy()
         return FrameColumn(in_utc, has_zone=True)

@@ -1,11 +1,16 @@
-"""The fitted encoder in a graph, step for step as in `_encode` and in its precision."""
+"""The fitted encoder in a graph, step for step as in `_encode` and in its precision.
 
+Each kind of reader has a branch in `_read_column`, and each kind of block one converter.
+"""
+
+from functools import singledispatch
 from itertools import compress
 
 import numpy as np
 
-from .._encode.categories import COMMON_LEVELS, OTHER, CategoryReader, Indicators
-from .._encode.column import Column
+from .._encode import blocks
+from .._encode.categories import COMMON_LEVELS, OTHER, CategoryReader
+from .._encode.column import Column, Reader
 from .._encode.dates import PERIODS, SHIFTS, STEPS, DateReader, UnixTimeReader
 from .._encode.encoder import Encoder
 from .._encode.numbers import EmptyReader, NumberReader
@@ -39,39 +44,47 @@ def table_matrix(model: Estimator, rows: Rows, table: Table) -> Tensor:
         return rows.numbers(model)
     columns = []
     for index, sample in enumerate(columns_of(rows.sample)):
-        reader = table.reader(index)
-        if isinstance(reader, TextReader | StrangenessReader):
-            rows.prefer(index, text=True)
-        if isinstance(reader, CategoryReader):
-            columns.append(_codes(rows, index, reader, sample))
-        elif isinstance(reader, StrangenessReader):
-            columns.append(strangeness(rows.column(index), reader))
-        elif isinstance(reader, EmptyReader):  # It may hold anything, and none is read.
-            columns.append(place_among(rows.column(index), []).look_up(np.array([np.nan])))
-        elif isinstance(reader, UnixTimeReader):
-            columns.append(rows.numbers(model, [index]) / reader.unit)
-        elif type(reader) in (NumberReader, DateReader):
-            columns.append(rows.numbers(model, [index]))
-        else:
-            raise ValueError(
-                f"Columns of kind {reader.kind!r} cannot be exported, and column {index} "
-                "of X is one."
-            )
+        columns.append(_read_column(model, rows, index, table.reader(index), sample))
     return side_by_side(columns)
 
 
+def _read_column(
+    model: Estimator, rows: Rows, index: int, reader: Reader, sample: np.ndarray
+) -> Tensor:
+    """Return the (rows, 1) numbers that a reader's `read` gives."""
+    if isinstance(reader, TextReader | StrangenessReader):
+        rows.prefer(index, text=True)
+    if isinstance(reader, CategoryReader):
+        return _codes(rows, index, reader, sample)
+    if isinstance(reader, StrangenessReader):
+        return strangeness(rows.column(index), reader)
+    if isinstance(reader, EmptyReader):  # It may hold anything, and none of it is read.
+        return place_among(rows.column(index), []).look_up(np.array([np.nan]))
+    if isinstance(reader, UnixTimeReader):
+        return rows.numbers(model, [index]) / reader.unit
+    if type(reader) in (NumberReader, DateReader):
+        return rows.numbers(model, [index])
+    raise ValueError(
+        f"Columns of kind {reader.kind!r} cannot be exported, and column {index} of X is "
+        "one."
+    )
+
+
 def _codes(rows: Rows, index: int, reader: CategoryReader, sample: np.ndarray) -> Tensor:
+    """Return the (rows, 1) codes of a column that is fed as numbers or as strings."""
     levels = reader.levels
     if needs_text(list(levels)):
         rows.prefer(index, text=True)
     column = rows.column(index)
     if column.dtype is not object:
-        # A number that is spelt "07" is found through its other name, "7".
-        numbers = {name: parse(name)[1] for name in levels}
-        codes = {n: levels[k] for k, n in numbers.items() if n == n and k in spellings(n)}
-        found = place_among(column, list(codes)).look_up(
-            np.array([*codes.values(), np.nan])
-        )
+        code_of = {}
+        for name, code in levels.items():
+            # A number that is spelt "07" is found through its other name, "7".
+            _, number = parse(name)
+            if not np.isnan(number) and name in spellings(number):
+                code_of[number] = code
+        places = place_among(column, list(code_of))
+        found = places.look_up(np.array([*code_of.values(), np.nan]))
         return found.replace(column.isnan(), levels.get("", np.nan))
 
     def read(texts: list[str]) -> np.ndarray:
@@ -88,35 +101,69 @@ def _codes(rows: Rows, index: int, reader: CategoryReader, sample: np.ndarray) -
 
 def network_inputs(X: Tensor, encoder: Encoder) -> Tensor:
     """Return the (rows, inputs + 1) values of `Encoder.inputs`."""
-    x = _scaled(X, encoder)
-    if (embedding := encoder.embedding) is not None:
-        matrix, low, high = map(
-            X.graph.doubles, (embedding.matrix, embedding.low, embedding.high)
-        )
-        x = (x @ matrix).clip(low, high)
-    if not len(encoder.indicators.columns):
-        return x
-    return side_by_side([_indicators(X, encoder.indicators), *_targets(X, encoder), x])
+    numbers = _scaled(X, encoder)
+    return side_by_side([_convert(block, X, numbers) for block in encoder.blocks])
 
 
 def tree_inputs(X: Tensor, encoder: Encoder) -> Tensor:
-    """Return `Encoder.tree_inputs`. No tree splits on the columns that it sets to 0."""
-    blocks = []
-    if len(encoder.scaling.center):
-        blocks.append(_features(X, encoder.features))
-    if len(encoder.indicators.columns):
-        blocks.append((_indicators(X, encoder.indicators) > 0).astype(float))
-    return side_by_side(blocks + _targets(X, encoder))
+    """Return the (rows, inputs) values of `Encoder.tree_inputs`."""
+    numbers = _features(X, encoder.features)
+    filled = [block for block in encoder.tree_blocks if len(block.columns)]
+    return side_by_side([_convert(block, X, numbers) for block in filled])
+
+
+@singledispatch
+def _convert(block: blocks.Block, X: Tensor, numbers: Tensor) -> Tensor:
+    """Return a block's `transform` in doubles, from the matrix and the numeric features."""
+    raise NotImplementedError(f"{type(block).__name__} has no converter.")
+
+
+@_convert.register
+def _one_hot(block: blocks.OneHot, X: Tensor, numbers: Tensor) -> Tensor:
+    indicators = block.indicators
+    codes = X.take(indicators.columns)
+    common = codes.replace(~(codes < COMMON_LEVELS), OTHER)
+    marks = common.equals(indicators.codes.astype(float))
+    centred = marks.astype(indicators.means.dtype) - indicators.means
+    return centred.replace(codes.isnan(), indicators.unknown).astype(float)
+
+
+@_convert.register
+def _binary_one_hot(block: blocks.BinaryOneHot, X: Tensor, numbers: Tensor) -> Tensor:
+    return (_one_hot(block, X, numbers) > 0).astype(float)
+
+
+@_convert.register
+def _target_shares(block: blocks.TargetShares, X: Tensor, numbers: Tensor) -> Tensor:
+    table = block.encoding.tables[-1]  # The one that is made of all training rows.
+    codes = X.take(block.encoding.column)
+    lines = codes.replace(~(codes < len(table)), len(table) - 1)
+    return lines.look_up(table).astype(float)
+
+
+@_convert.register
+def _embedded(block: blocks.EmbeddedNumbers, X: Tensor, numbers: Tensor) -> Tensor:
+    embedding, doubles = block.embedding, X.graph.doubles
+    linear = numbers @ doubles(embedding.matrix)
+    return linear.clip(doubles(embedding.low), doubles(embedding.high))
+
+
+@_convert.register(blocks.ScaledNumbers)
+@_convert.register(blocks.RawNumbers)  # No tree splits on the features that it sets to 0.
+def _numbers(block: blocks.Block, X: Tensor, numbers: Tensor) -> Tensor:
+    return numbers
 
 
 def _features(X: Tensor, features: NumericFeatures) -> Tensor:
     """Return the columns of numbers, and then three cycles for each column of dates."""
-    numbers = X if features.numbers is None else X.take(features.numbers)
-    if n_dates := len(features.dates):
-        shifts, periods, steps = (np.tile(c, n_dates) for c in (SHIFTS, PERIODS, STEPS))
-        seconds = X.take(np.repeat(features.dates, len(PERIODS))) + shifts
-        cycles = (seconds - (seconds / periods).op("Floor") * periods) / steps
-        numbers = side_by_side([numbers, cycles.op("Floor")])
+    numbers = X
+    if features.numbers is not None:
+        numbers = X.take(features.numbers)
+    if len(features.dates):
+        shifts, periods, steps = np.tile([SHIFTS, PERIODS, STEPS], len(features.dates))
+        shifted = X.take(np.repeat(features.dates, len(PERIODS))) + shifts
+        into_period = shifted - (shifted / periods).op("Floor") * periods
+        numbers = side_by_side([numbers, (into_period / steps).op("Floor")])
     if features.kept is not None:
         numbers = numbers.take(features.kept)
     if features.bounds is None:
@@ -126,7 +173,8 @@ def _features(X: Tensor, features: NumericFeatures) -> Tensor:
 
 def _scaled(X: Tensor, encoder: Encoder) -> Tensor:
     """Return the softly clipped features, the marks of missing ones, and a 1."""
-    one, scaling = X.take([0]).isnan().look_up(np.ones(2)), encoder.scaling
+    scaling = encoder.scaling
+    one = X.take([0]).isnan().look_up(np.ones(2))  # A column as long as X, whatever it has.
     if not len(scaling.center):
         return one
     numbers = _features(X, encoder.features)
@@ -136,27 +184,8 @@ def _scaled(X: Tensor, encoder: Encoder) -> Tensor:
         z = z.astype(float)
     # A runtime may approximate the root of a float32.
     root = (z * z * SOFT_CLIP**-2 + 1).astype(float).op("Sqrt").astype(z.dtype)
-    blocks = [(z / root).astype(np.float32).astype(float)]
+    parts = [(z / root).astype(np.float32).astype(float)]
     if scaling.has_missing.any():
-        blocks.append(
-            numbers.take(np.flatnonzero(scaling.has_missing)).isnan().astype(float)
-        )
-    return side_by_side([*blocks, one])
-
-
-def _indicators(X: Tensor, indicators: Indicators) -> Tensor:
-    codes = X.take(indicators.columns)
-    common = codes.replace(~(codes < COMMON_LEVELS), OTHER)
-    marks = common.equals(indicators.codes.astype(float))
-    centred = marks.astype(indicators.means.dtype) - indicators.means
-    return centred.replace(codes.isnan(), indicators.unknown).astype(float)
-
-
-def _targets(X: Tensor, encoder: Encoder) -> list[Tensor]:
-    """Return the (rows, width) target encoding of each column that has one."""
-    blocks = []
-    for encoding in encoder.target_encodings:
-        table, codes = encoding.tables[-1], X.take(encoding.column)
-        lines = codes.replace(~(codes < len(table)), len(table) - 1)
-        blocks.append(lines.look_up(table).astype(float))
-    return blocks
+        marked = numbers.take(np.flatnonzero(scaling.has_missing))
+        parts.append(marked.isnan().astype(float))
+    return side_by_side([*parts, one])

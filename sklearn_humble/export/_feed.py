@@ -11,7 +11,8 @@ from .._encode.column import Column
 from .._encode.numbers import NumberReader
 from .._encode.text import LONGEST
 from .._inputs.cells import MISSING, TEXT, text_of
-from .._inputs.containers import as_array, as_frame, cells_in, exact_values
+from .._inputs.containers import as_array, as_frame
+from .._inputs.frames import open_frame
 from .._inputs.names import is_missing, is_null, shown
 from .._inputs.types import Features
 
@@ -67,8 +68,8 @@ def make_feed(graph: "ModelProto", X: Features) -> dict[str, np.ndarray]:
     metadata = {prop.key: prop.value for prop in graph.metadata_props}
     if "inputs" not in metadata:
         raise ValueError(
-            "graph must come from to_onnx of release 0.3 or later, got one that does not "
-            "list its inputs. Export the model again."
+            "graph must come from to_onnx, got one whose metadata does not list its "
+            "inputs. Export the model again."
         )
     entries: list[Entry] = json.loads(metadata["inputs"])
     pairs = zip(_columns_for(entries, X), entries, strict=True)
@@ -98,7 +99,7 @@ def _read(column: Column, entry: Entry) -> np.ndarray:
     if entry["type"] == "string":
         return _strings(column, entry)
     if kind in (CATEGORY, MISSING):
-        floats = column.parsed[0].astype(np.float64)
+        floats = column.parsed.numbers.astype(np.float64)
         return np.where(np.isnan(floats) & ~is_missing(column.values), _NO_CATEGORY, floats)
     floats = NumberReader(kind, entry["blanks"]).read(column)
     if np.isinf(floats).any():
@@ -128,18 +129,21 @@ def names_of(X: Features) -> list[str] | None:
 
 def named_columns(X: Features) -> list[Column]:
     """Return the columns. Unlike `open_table`, this also takes a table without rows."""
-    if (frame := as_frame(X)) is None:
+    frame = open_frame(X)
+    if frame is None:
         array = as_array(X)
-        return [
-            Column(*pair) for pair in enumerate([array] if array.ndim == 1 else array.T)
-        ]
+        if array.ndim == 1:  # Documents.
+            return [Column(0, array)]
+        return [Column(position, values) for position, values in enumerate(array.T)]
     columns = []
-    for series in frame.iter_columns():
-        values = exact_values(series)
-        if series.dtype.is_integer() and values.dtype.kind == "f":
-            values = cells_in(series.to_list())  # Beside a null, 7 is not spelt "7.0".
-        has_zone = getattr(series.dtype, "time_zone", None) is not None
-        columns.append(Column(series.name, values, has_zone))
+    for name, column in zip(frame.names, frame.columns, strict=True):
+        values = column.values
+        if column.is_integer and values.dtype.kind == "f":
+            # Beside a null too, 7 is not spelt "7.0".
+            is_present = ~np.isnan(values)
+            values = np.full(len(values), None)
+            values[is_present] = column.values[is_present].astype(np.int64)
+        columns.append(Column(name, values, column.has_zone))
     return columns
 
 
@@ -156,7 +160,7 @@ def holds_text(values: np.ndarray) -> bool:
 
 
 def as_numbers(values: np.ndarray) -> np.ndarray:
-    return Column(None, values).parsed[0].astype(np.float64)
+    return Column(None, values).parsed.numbers.astype(np.float64)
 
 
 def as_text(values: np.ndarray) -> np.ndarray:
@@ -172,10 +176,14 @@ def as_utf8(text: str) -> str:
 
 def as_block(columns: list[np.ndarray], is_text: list[bool]) -> np.ndarray:
     """Return one (rows, columns) input. Beside any text, numbers are spelt out too."""
-    read = [
-        as_text(c) if t else as_numbers(c) for c, t in zip(columns, is_text, strict=True)
-    ]
-    return np.column_stack(list(map(as_text, read)) if any(is_text) else read)
+    read = []
+    for values, as_strings in zip(columns, is_text, strict=True):
+        if not as_strings:
+            values = as_numbers(values)
+        if any(is_text):
+            values = as_text(values)
+        read.append(values)
+    return np.column_stack(read)
 
 
 def unseen_value(values: np.ndarray) -> str | float:

@@ -126,7 +126,7 @@ class GraphInputs:
         else:
             slots = []
             for column in columns:
-                kind = next((k for k in column.parsed[1] if k != TEXT), NUMBER)
+                kind = next((k for k in column.parsed.cells_by_kind if k != TEXT), NUMBER)
                 is_text = holds_text(column.values)
                 slots.append(
                     Slot(graph.new_name(), is_text=is_text, is_open=True, kind=kind)

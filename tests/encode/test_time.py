@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_humble import NoveltyAbstainer, ThresholdAbstainer
-from sklearn_humble._encode import time_order
+from sklearn_humble._encode import trends
 from sklearn_humble._encode.time_order import find_times
 from sklearn_humble._folds import assign_folds, time_blocks
 from sklearn_humble._wrapping.cross_fit import FitJob, calibration_split, make_splits
@@ -134,10 +134,10 @@ def test_the_trial_of_a_trend_does_not_reset_the_threads_of_blas(monkeypatch):
         threadpool_limits(2, "blas")
         return 1.0
 
-    monkeypatch.setattr(time_order, "_loss", restore_blas)
+    monkeypatch.setattr(trends, "_loss", restore_blas)
     with threadpool_limits(1):
         columns = X[["x"]].to_numpy()
-        time_order._helps(columns, columns, 1 * y, IN_ORDER + 1, IN_ORDER)
+        trends._helps(columns, columns, 1 * y, IN_ORDER + 1, IN_ORDER)
         blas = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
     assert {pool["num_threads"] for pool in blas} == {2}
 
