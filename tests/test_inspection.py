@@ -297,3 +297,29 @@ def test_the_display_shows_values_and_words_as_text():
         'the word "card" in $y_$',
     ]
     assert display.word_bars_[0].get_width() == display.explanation.words[0][0][2]
+
+
+def test_a_large_background_costs_little_more_and_still_adds_up():
+    class Counting(LogisticRegression):
+        def predict_proba(self, X):
+            self.n_asked += len(X)
+            return super().predict_proba(X)
+
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(6000, 8))
+    model = Counting().fit(rows, rows[:, :3].sum(axis=1) + rng.normal(size=6000) > 1)
+    model.coef_[0, -1] = 0
+    rows = rows[np.argsort(rows[:, 0])]  # Its first rows would be no fair sample.
+    asked = []
+    for background in rows[:100], rows:
+        model.n_asked = 0
+        found = explain(model, rows[::600], background)
+        asked.append(model.n_asked)
+    assert asked[1] < 3 * asked[0]
+    assert_allclose(found.base_values, model.predict_proba(rows).mean(axis=0))
+    assert_allclose(
+        found.base_values + found.contributions.sum(axis=1), found.probabilities
+    )
+    assert_allclose(found.contributions[:, -1], 0, atol=1e-12)
+    parts = [explain(model, rows[::600], rows[i::30]).contributions for i in range(30)]
+    assert_allclose(found.contributions, np.mean(parts, axis=0), atol=0.03)

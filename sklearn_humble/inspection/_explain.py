@@ -60,9 +60,10 @@ def explain(
     X : array-like, frame or sparse matrix of shape (n_samples, n_columns)
         The rows to explain. A list of documents is a table of one column.
     background : array-like, frame or sparse matrix of shape (n_background, n_columns)
-        The rows to compare with, held as X is: about 100 random training rows, say. For
-        each row of X, the model is asked about ``2 * (n_features - 1) * n_background``
-        made-up rows. A background of under 100 rows is used several times.
+        The rows to compare with, held as X is: the training rows, say, or a sample of
+        them. For each row of X, the model is asked about ``2 * (n_features - 1)`` made-up
+        rows for each of 100 to 200 background rows. A smaller background is used several
+        times, and a larger one is sampled, evenly over the model's probabilities.
     n_factors : int, default=3
         How many features to list for each row, and how many words. With 0, the model is
         not asked about words.

@@ -6,6 +6,7 @@ and a walk with its reverse is exact where at most two features act together. A 
 a column, or several that count as one. A walk through a text starts from no words.
 """
 
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -23,8 +24,9 @@ Predict = Callable[[Features], np.ndarray]
 # From rows and a made-up text for each, to the probability of each row's explained class.
 Ask = Callable[[np.ndarray, list[str]], np.ndarray]
 
-# A smaller background is walked from several times, in other orders.
-_FEWEST_ORDERS = 100
+# A smaller background is walked from several times, in other orders, and a larger one is
+# sampled.
+_FEWEST_WALKS, _MOST_WALKS = 100, 200
 # One call of the model gets about this many cells, or the variants of this many texts.
 _CELLS, _TEXTS = 2**19, 32
 # The work for a text grows with the square of this. Its other words count as one.
@@ -44,33 +46,72 @@ def shapley_values(
     feature_of: np.ndarray,
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return (n_rows, n_features, K) values and the (K,) base. `proba` is that of X."""
+    """Return (n_rows, n_features, K) values and the (K,) base.
+
+    `proba` is that of X, and `feature_of` has the number of each column's feature.
+    """
     start = predict(background)
-    base, (n_rows, n_classes) = start.mean(axis=0), proba.shape
-    n_features = feature_of.max() + 1
-    if n_features == 1:
+    base = start.mean(axis=0)
+    if feature_of.max() == 0:  # A single feature makes the whole change.
         return (proba - base)[:, None], base
+    rng = np.random.default_rng(seed)
+    if len(start) <= _MOST_WALKS:
+        return _mean_credits(predict, X, background, start, proba, feature_of, rng), base
+
+    sample = _stratified_sample(start, rng)
+    background, start = take_rows(background, sample), start[sample]
+    values = _mean_credits(predict, X, background, start, proba, feature_of, rng)
+    # The sample's mean is a little off the base. The features share that gap by the size of
+    # their values, so these still add up, and a feature that the model ignores keeps its 0.
+    sizes = abs(values).sum(axis=2, keepdims=True)
+    sizes[~sizes.any(axis=(1, 2))] = 1
+    shares = sizes / sizes.sum(axis=1, keepdims=True)
+    return values + shares * (start.mean(axis=0) - base), base
+
+
+def _stratified_sample(proba: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return `_MOST_WALKS` rows, spread evenly over the answers and their confidence."""
+    order = np.lexsort((rng.random(len(proba)), proba.max(axis=1), proba.argmax(axis=1)))
+    midpoints = (np.arange(_MOST_WALKS) + 0.5) * len(proba) / _MOST_WALKS
+    return order[midpoints.astype(np.intp)]
+
+
+def _mean_credits(
+    predict: Predict,
+    X: Features,
+    background: Features,
+    start: np.ndarray,
+    end: np.ndarray,
+    feature_of: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Walk from each background row to each row of X; return (n_rows, n_features, K).
+
+    `start` has the probabilities of the background, and `end` those of X.
+    """
+    (n_rows, n_classes), n_features = end.shape, feature_of.max() + 1
     # Each walk's background row, and the step at which each feature changes. All explained
     # rows share them, so that none depends on its batch.
-    origins = np.tile(np.arange(len(start)), -(-_FEWEST_ORDERS // len(start)))
-    ranks = np.tile(np.arange(n_features), (len(origins), 1))
-    ranks = np.random.default_rng(seed).permuted(ranks, axis=1)
-    table, values = stacked(X, background), np.zeros((n_rows, n_features, n_classes))
+    origins = np.tile(np.arange(len(start)), math.ceil(_FEWEST_WALKS / len(start)))
+    ranks = rng.permuted(np.tile(np.arange(n_features), (len(origins), 1)), axis=1)
+
+    table = stacked(X, background)
+    values = np.zeros((n_rows, n_features, n_classes))
     step = max(1, _CELLS // (2 * n_features * max(len(feature_of), n_classes)))
-    for walks in gen_batches(n_rows * len(origins), step):
-        row, order = np.divmod(np.arange(walks.start, walks.stop), len(origins))
-        origin, rank = origins[order], ranks[order]
-        between = predict(
-            _mixed(table, _sources(row, n_rows + origin, rank)[:, feature_of])
-        )
-        np.add.at(values, row, _credits(start[origin], between, proba[row], rank))
-    return values / len(origins), base
+    for batch in gen_batches(n_rows * len(origins), step):
+        row, walk = np.divmod(np.arange(batch.start, batch.stop), len(origins))
+        origin, rank = origins[walk], ranks[walk]
+        sources = _sources(row, n_rows + origin, rank)
+        between = predict(_mixed(table, sources[:, feature_of]))
+        np.add.at(values, row, _credits(start[origin], between, end[row], rank))
+    return values / len(origins)
 
 
 def _sources(row: np.ndarray, origin: np.ndarray, rank: np.ndarray) -> np.ndarray:
     """Return where each feature comes from, for the rows between the ends of the walks."""
     n_features = rank.shape[1]
     both_ways = np.stack([rank, n_features - 1 - rank], axis=1)
+    # (walks, 2, steps, features): after step s, those of a rank below s have changed.
     changed = both_ways[:, :, None] < np.arange(1, n_features)[:, None]
     sources = np.where(changed, row.reshape(-1, 1, 1, 1), origin.reshape(-1, 1, 1, 1))
     return sources.reshape(-1, n_features)
@@ -183,9 +224,10 @@ def _shapley_on_a_circle(worth: np.ndarray, n: int) -> np.ndarray:
     step, which matters where a few words are enough to make the model sure.
     """
     # A row for each length of arc, from 0 to n, and a column for each start.
-    worth = np.r_[np.repeat(worth[0], n), worth[1:-1], np.repeat(worth[-1], n)].reshape(
-        -1, n
-    )
+    no_words, all_words = np.full(n, worth[0]), np.full(n, worth[-1])
+    worth = np.vstack([no_words, worth[1:-1].reshape(-1, n), all_words])
+    # Less its first place, an arc is the shorter one that starts a place later. Less its
+    # last, it is the shorter one of the same start.
     as_first = worth[1:] - np.roll(worth[:-1], -1, axis=1)
     as_last = [np.roll(step, length) for length, step in enumerate(np.diff(worth, axis=0))]
     return (as_first + as_last).mean(axis=0) / 2
