@@ -91,7 +91,8 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         but at least 64 and at most 128; a stream starts with 128. A model of more than 500
         million weights, over all its networks, is refused.
     warmup_epochs : int, default=3
-        The number of first epochs that are trained with gamma = 0.
+        The number of first epochs that are trained with gamma = 0. Their weights are
+        kept only if training ends among them.
     n_networks : int, default=5
         The number of networks. Each holds out one fold of the rows, so that the
         abstain output learns from the errors that new rows would meet.
@@ -131,8 +132,9 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         held-out rows, or on the training rows where none are held out. With held-out
         rows, also their log-loss after calibration, ``"held_out_loss"``.
     best_epoch_ : int or None
-        The epoch with the lowest held-out loss, counted from 1, whose weights were kept.
-        None where the last weights are kept: with ``decision="argmax"``, and in a stream.
+        The epoch whose weights were kept, counted from 1. It has the lowest held-out loss
+        of those after the warm-up. None where the last weights are kept: with
+        ``decision="argmax"``, and in a stream.
     loss_curve_ : list of float
         The loss in each epoch.
     n_iter_ : int

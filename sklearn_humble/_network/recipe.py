@@ -136,7 +136,9 @@ class Recipe:
         """Tell, from each epoch's held-out loss, whether the last is the one to keep."""
         if not self.settings.calibrated:
             return True
-        return bool(np.argmin(losses) == len(losses) - 1)
+        # The warm-up's weights have not met the abstention loss, so they do not compete.
+        candidates = losses[self.settings.warmup_epochs :]
+        return not candidates or bool(np.argmin(candidates) == len(candidates) - 1)
 
     def is_over(self, losses: list[float]) -> bool:
         """Tell, from each epoch's held-out loss, whether to stop."""

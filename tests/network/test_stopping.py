@@ -44,6 +44,16 @@ def test_it_stops_by_itself_and_keeps_the_best_epoch(small, table):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_kept_weights_have_met_the_abstention_loss():
+    X, y = logistic_rows(300, 0, 0)
+    model = HumbleMLPClassifier(warmup_epochs=15, random_state=0).fit(X, y)
+    losses = model.history_["held_out_loss"]
+    assert np.argmin(losses) < 15  # By its loss alone, the warm-up would win.
+    assert model.best_epoch_ == 16 + np.argmin(losses[15:])
+    assert model.history_["gamma"][model.best_epoch_ - 1] == 0.7
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_groups_keep_the_model_from_trusting_what_it_knows_by_heart(small):
     rng, groups = np.random.default_rng(0), np.arange(600) % 60
     patients, y = rng.normal(size=(60, 12)), groups % 2  # The label cannot be learnt.
