@@ -95,7 +95,7 @@ class TableModel(BaseAbstainer):
         raw = open_table(X).take(kept)
         table, matrix = fit_table(self, raw, self.categorical_features, self.text_features)
         codes, weight = codes[kept], weight[kept]
-        self._own_rows = sketch_rows(X)
+        self._own_rows = sketch_rows(X, labels)
         if (codes == codes[0]).all():
             raise ValueError(
                 "Training needs at least 2 classes of positive weight, got one class: "

@@ -7,6 +7,7 @@ the rows calibrates the networks and tells when to stop.
 
 import numpy as np
 
+from .._hashes import sealed
 from .batches import TrainingRows
 from .layers import layer_views, mean_outputs
 from .predictor import Predictor, rows_per_chunk
@@ -42,6 +43,7 @@ class HeldOutOutputs:
         self._folds = rows.folds[self._shuffled]
         n_sampled = np.clip(_SAMPLE_CELLS // n_outputs, KEPT_ROWS, _LARGEST_SAMPLE)
         self.sample = self._shuffled[:n_sampled]
+        self._sample_keys = sealed(rows.keys[self.sample])
         self._sample_outputs = np.zeros((n_outputs, len(self.sample)), np.float32)
         self.log_q_y = np.zeros(len(rows.y), np.float32)
 
@@ -63,7 +65,7 @@ class HeldOutOutputs:
         """Return the sample, filled up with other rows from a stream's `earlier` ones."""
         sample = self.sample
         new = HeldOutRows(
-            keys=self._rows.keys[sample],
+            keys=self._sample_keys,
             outputs=self._sample_outputs.copy(),
             y=self._rows.y[sample],
             weight=self._weight[sample],

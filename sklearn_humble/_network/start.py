@@ -8,7 +8,7 @@ import numpy as np
 from .._calibration import uncalibrated
 from .._encode.encoder import Encoder, TrainingSet
 from .._folds import REMEMBERED_ROWS, class_lies_in_one_fold
-from .._hashes import copy_numbers, row_keys
+from .._hashes import copy_numbers, row_keys, sealed
 from .batches import TrainingRows, training_rows
 from .layers import initial_weights, layer_views
 from .linear import fit_logistic
@@ -48,7 +48,7 @@ def start_fit(
     predictor, state = new_networks(encoder, data, settings, seed, head_start)
     # A later `partial_fit` must put these rows into the same folds.
     kept = np.arange(min(len(distinct), REMEMBERED_ROWS))
-    seen = SeenRows(distinct[kept], folds[first_copy[kept]], counts[kept])
+    seen = SeenRows(sealed(distinct[kept]), folds[first_copy[kept]], counts[kept])
     state = replace(state, n_rows=len(data.y), mean_weight=data.mean_weight, seen=seen)
     return Trainer(predictor, state, rows, recipe, encoder.input_signs)
 

@@ -13,7 +13,7 @@ from .scales import InputScales
 class HeldOutRows(NamedTuple):
     """The rows that calibrate the networks. Rows are the last axis."""
 
-    keys: np.ndarray  # Random numbers by which a later batch knows a row again.
+    keys: np.ndarray  # By which a later batch knows a row again. They are `sealed`.
     outputs: np.ndarray  # (K + 1, rows), from the network that holds each row out.
     y: np.ndarray
     weight: np.ndarray
@@ -32,7 +32,7 @@ class HeldOutRows(NamedTuple):
 class SeenRows(NamedTuple):
     """Distinct rows whose folds are remembered, so that a stream can keep them."""
 
-    hashes: np.ndarray
+    hashes: np.ndarray  # They are `sealed`, so that they cannot be solved for a row.
     folds: np.ndarray  # The fold of each row's first copy.
     counts: np.ndarray  # How many copies of it there have been.
 

@@ -14,7 +14,7 @@ from .._encode.categories import OTHER
 from .._encode.encoder import Encoder, TrainingSet
 from .._encode.scaling import Scaling, centered, runs_of
 from .._folds import REMEMBERED_ROWS, folds_by_hash
-from .._hashes import copy_numbers, row_hashes, row_keys
+from .._hashes import copy_numbers, row_hashes, row_keys, sealed
 from .._inputs.containers import count_missing
 from .._inputs.types import Matrix
 from .adam import fresh_state
@@ -109,8 +109,9 @@ def batch_folds(
     if seen is None:
         seen = SeenRows(np.zeros(0, np.uint64), np.zeros(0, np.intp), np.zeros(0, np.intp))
     distinct, pattern, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    stored = sealed(distinct)
     # The places of the remembered rows: among the batch's distinct rows, and in `seen`.
-    _, in_batch, in_seen = np.intersect1d(distinct, seen.hashes, return_indices=True)
+    _, in_batch, in_seen = np.intersect1d(stored, seen.hashes, return_indices=True)
 
     first_fold = folds_by_hash(distinct, n_folds)
     first_fold[in_batch] = seen.folds[in_seen]
@@ -126,7 +127,7 @@ def batch_folds(
     room = REMEMBERED_ROWS - len(totals)
     new = np.delete(np.arange(len(distinct)), in_batch)[:room]
     seen = SeenRows(
-        hashes=np.append(seen.hashes, distinct[new]),
+        hashes=np.append(seen.hashes, stored[new]),
         folds=np.append(seen.folds, first_fold[new]),
         counts=np.append(totals, counts[new]),
     )

@@ -1,5 +1,7 @@
 """Folds, batches, the noise on them, and the encoding of many categories."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,7 +9,8 @@ from scipy import sparse
 
 from sklearn_humble._encode.categories import target_tables
 from sklearn_humble._folds import assign_folds
-from sklearn_humble._hashes import row_hashes
+from sklearn_humble._formats import format_4_network
+from sklearn_humble._hashes import row_hashes, sealed
 from sklearn_humble._network.batches import Batches, InputNoise
 from sklearn_humble._network.recipe import Recipe, Settings
 from sklearn_humble._network.stream import batch_folds
@@ -43,6 +46,22 @@ def test_a_small_fit_is_stratified_and_a_stream_keeps_its_folds(Z, small):
     folds = folds_of(X, state.seed, state.seen)
     assert_array_equal(np.bincount(folds[y]), [2] * 5)
     assert_array_equal(folds_of(X[::3], state.seed, state.seen), folds[::3])
+
+
+def test_only_sealed_hashes_of_the_rows_are_saved(Z, small):
+    X, y = Z[:200], np.arange(200) % 2
+    model = small(max_iter=1, gamma=0).fit(X[:100], y[:100]).partial_fit(X[100:], y[100:])
+    hashes, saved = row_hashes(X, model._training.seed), pickle.dumps(model)
+    assert not any(value.tobytes() in saved for value in hashes)
+    assert all(value.tobytes() in saved for value in sealed(hashes))
+
+
+def test_the_hashes_that_format_4_saved_are_sealed_as_new_ones_are(Z):
+    hashes = row_hashes(Z, 0)
+    old = {"_training": {"seen": {"hashes": hashes}, "held_out": {"keys": hashes}}}
+    new = format_4_network.upgrade(old, {"HumbleMLPClassifier"})["_training"]
+    assert_array_equal(new["seen"]["hashes"], sealed(hashes))
+    assert_array_equal(new["held_out"]["keys"], sealed(hashes))
 
 
 def test_a_group_lies_in_one_fold(Z):
