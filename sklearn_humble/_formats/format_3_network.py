@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import numpy as np
+import sklearn.ensemble  # noqa: F401  It loads the module that gets an alias below.
 
 from .._inputs.types import State
 
