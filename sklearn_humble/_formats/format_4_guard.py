@@ -10,6 +10,10 @@ def upgrade(state: State, classes: set[str]) -> State:
     """Convert the state, fitted or not, of an object of these classes."""
     if state.get("_own_rows") is not None:
         state["_own_rows"] = _sealed_rows(state["_own_rows"])
+    if "_neighbors" in state:  # The first gap in a column counted as any other.
+        gaps = {"gap": 1.0, "gap_codes": np.zeros((2, 0), np.intp)}
+        neighbors = state["_neighbors"]
+        state["_neighbors"] = neighbors | {"space": neighbors["space"] | gaps}
     if "DriftMonitor" in classes:
         state["_tally"] = _block_sums(state["_tally"])
     return state

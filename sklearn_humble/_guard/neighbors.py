@@ -3,6 +3,7 @@
 It keeps no row itself, so none can be read from a saved model or an exported graph.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,9 +15,11 @@ from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
 from .._folds import assign_folds
+from .._hashes import hash_rows
 from .._inputs.containers import cells_and_columns, dense, with_cells
 from .._inputs.plain import saved
 from .._inputs.types import Matrix
+from .means import ROWS_A_MEAN, Averager, find_partners
 from .space import INDICATOR, NOISE, ColumnRoles, Points, Space, fit_space
 
 MAX_ROWS = 10_000  # More would slow every prediction and swell every saved model.
@@ -25,9 +28,8 @@ MAX_ROWS = 10_000  # More would slow every prediction and swell every saved mode
 _N_FOLDS = 30
 TIME_BLOCKS = 10  # The folds of rows in time order are long, as new rows come much later.
 DECIMALS = 5  # Rounding keeps equal distances, as between discrete rows, on one side.
-ROWS_A_MEAN = 3
-_CANDIDATES = 32  # A row is averaged only with rows that are among its so many nearest.
-RARE_SHARE = 0.01  # A category or a word that a smaller share of the rows has is rare.
+# Folds are measured until they hold so many rows, and so many beyond the threshold.
+_FEWEST_MEASURED, _FEWEST_ALARMS = 3000, 30
 # The first block of means holds about this many cells, and each next one four times as
 # many. Most ordinary rows find a near enough mean early, and stop there.
 _FIRST_CELLS, _FEWEST_FIRST_ROWS, _GROWTH = 2**15, 128, 4
@@ -66,10 +68,13 @@ class Neighbors:
         if not (is_sparse and sparse.issparse(X)):
             step = min(step, 1 + _CHUNK_CELLS // X.shape[1])
         for rows in gen_batches(X.shape[0], step):
-            part = sparse.csr_array(X[rows], dtype=float) if is_sparse else dense(X[rows])
-            yield rows, self.space.place(part)
+            if is_sparse:
+                yield rows, self.space.place(sparse.csr_array(X[rows], dtype=float))
+            else:
+                yield rows, self.space.place(dense(X[rows]))
 
     def _far(self, points: Points, limit: float) -> np.ndarray:
+        """Go through the blocks of means with the rows that have no near one so far."""
         values, k = points.values, self.n_neighbors
         rows, own = np.arange(values.shape[0]), _norms(values) + points.surplus
         nearest = np.full((len(rows), k), np.inf)
@@ -85,6 +90,7 @@ class Neighbors:
         return rows[~np.isin(_fingerprints(points)[rows], self.repeated)]
 
     def _blame(self, points: Points) -> np.ndarray:
+        """Split each row's squared distance to its nearest means by the columns of X."""
         k = self.n_neighbors
         squares = np.hstack(
             [block.relative_squares(points.values) for block in self._blocks]
@@ -92,9 +98,9 @@ class Neighbors:
         nearest = np.argpartition(squares, k - 1)[:, :k]
         gaps: Matrix = sum((points.values - self.points[rows]) ** 2 for rows in nearest.T)
         by_column = gaps @ self._blame_weights / k
-        # A newly missing cell adds 1, and is blamed unless another column adds more.
+        # A newly missing cell adds `gap`, and is blamed unless another column adds more.
         columns = np.asarray(by_column.argmax(axis=1)).ravel()
-        is_minor = dense(by_column.max(axis=1)).ravel() <= 1
+        is_minor = dense(by_column.max(axis=1)).ravel() <= self.space.gap
         columns = np.where(is_minor & (points.surplus > 0), points.newly_missing, columns)
         return np.where(np.isinf(points.surplus), -1, columns)
 
@@ -140,107 +146,74 @@ def fit_neighbors(
 ) -> tuple[Neighbors, np.ndarray]:
     """Fit on a table's matrix, for this false alarm rate. Copies of a row count once.
 
-    Also return the distinct rows' distances to the means that were made without their fold.
+    Also return held-out distances: of rows to the means that were made without their fold.
     """
     rng = np.random.default_rng(0)
     shuffled = rng.permutation(X.shape[0])
     X, firsts, copies = _distinct(X[shuffled])
+    rows, n_folds = shuffled[firsts], _N_FOLDS
     if roles.times is not None:
-        roles = roles._replace(times=roles.times[shuffled[firsts]])
+        roles, n_folds = roles._replace(times=roles.times[rows]), TIME_BLOCKS
     if groups is not None:
-        groups = np.unique(groups[shuffled[firsts]], return_inverse=True)[1]
-    n_folds = _N_FOLDS if roles.times is None else TIME_BLOCKS
-    folds = assign_folds(0 * firsts, n_folds, rng, groups=groups, times=roles.times)
+        groups = np.unique(groups[rows], return_inverse=True)[1]
+    one_class = np.zeros(len(rows), np.intp)
+    folds = assign_folds(one_class, n_folds, rng, groups=groups, times=roles.times)
 
     space, wide, narrow = fit_space(X, copies, roles, rate)
     points = space.place(X)
-    candidates = _candidates(points.values, groups)
-    means = _means(points.values, candidates, np.ones(len(firsts), dtype=bool))
+    partners = find_partners(points.values, groups)
+    means = Averager(points.values, partners).means(np.ones(len(rows), dtype=bool))
     if sparse.issparse(means):
         means = means.data, means.indices, means.indptr
     repeated = np.unique(_fingerprints(points)[copies >= ROWS_A_MEAN])
+    neighbors = Neighbors(space, means, repeated)
+    if rate == 0 or not np.ptp(folds):
+        return neighbors, np.zeros(len(rows))
 
-    distances = np.zeros(len(firsts))
-    if np.ptp(folds):
-        values = replace(space, scale=wide).place(X).values
-        stretch = np.ones(values.shape[1])
-        np.divide(wide, narrow, out=stretch[: len(wide)], where=narrow < wide)
-        distances = _held_out_distances(values, stretch.clip(max=1e6), candidates, folds)
-    return Neighbors(space, means, repeated), distances
+    measured = np.unique(folds)
+    if groups is None and roles.times is None:  # Then one fold is as good as another.
+        n_wanted = max(_FEWEST_MEASURED, _FEWEST_ALARMS / rate)
+        measured = measured[: math.ceil(n_folds * n_wanted / len(rows))]
+    values = replace(space, scale=wide).place(X).values
+    stretch = np.ones(values.shape[1])
+    np.divide(wide, narrow, out=stretch[: len(wide)], where=narrow < wide)
+    held_out = [folds == fold for fold in measured]
+    return neighbors, _held_out_distances(values, stretch.clip(max=1e6), partners, held_out)
 
 
 def _held_out_distances(
-    values: Matrix, stretch: np.ndarray, candidates: list[list[int]], folds: np.ndarray
+    values: Matrix,
+    stretch: np.ndarray,
+    partners: list[list[int]],
+    held_out: list[np.ndarray],
 ) -> np.ndarray:
-    """Return each row's distance to the nearest of the means of the other folds.
+    """Return the distances of each mask's rows to the nearest mean of the other rows.
 
     A row at 1 or beyond in a column has widened that column's scale, by `stretch`. Over
     thousands of columns that would make it look nearer than a new row, so it is undone.
+    Such a cell gets the weight 1 + extra = stretch^2, and the square for a mean m is
+
+        sum((1 + extra) * (x - m)^2) = w.x + (|m|^2 - 2 w.m) + extra.m^2
+
+    with w = (1 + extra) * x.
     """
     cells, columns = cells_and_columns(values)
     # A copy, since SciPy sorts in place the indices that two sparse matrices would share.
     extra = with_cells(values, (abs(cells) >= 1) * (stretch[columns] ** 2 - 1)).copy()
     weighted = values + values * extra
-    squares = np.asarray((weighted * values).sum(axis=1)).ravel()
-    for fold in np.unique(folds):
-        means = _means(values, candidates, folds != fold)
-        block, squared_means = _Block(means), (means**2).T
-        rows = np.flatnonzero(folds == fold)
+    own = np.asarray((weighted * values).sum(axis=1)).ravel()
+    stretched = np.flatnonzero(stretch > 1)
+    extra = extra[:, stretched]
+
+    averager, squares = Averager(values, partners), []
+    for mask in held_out:
+        means, rows = averager.means(~mask), np.flatnonzero(mask)
+        block, squared_means = _Block(means), (means[:, stretched] ** 2).T
         for part in np.array_split(rows, 1 + len(rows) // _CHUNK_ROWS):
-            rest = block.relative_squares(weighted[part]) + dense(
-                extra[part] @ squared_means
-            )
-            squares[part] += rest.min(axis=1)
-    return _distances(squares[:, None])
-
-
-def _candidates(values: Matrix, groups: np.ndarray | None) -> list[list[int]]:
-    """List the rows that each row may be averaged with, nearest first.
-
-    Two rows must be among each other's nearest, so an outlier finds no partners and is left
-    out. Rows of other groups come first, since a mean of one person's rows describes them.
-    """
-    n_rows, block = values.shape[0], _Block(values)
-    n_nearest = min(_CANDIDATES, (n_rows + 1) // 2, n_rows - 1)
-    nearest = np.empty((n_rows, n_nearest), np.intp)
-    for rows in gen_batches(n_rows, _CHUNK_ROWS):
-        squares = block.relative_squares(values[rows])
-        if groups is not None:
-            squares[groups[rows, None] == groups] = np.finfo(float).max
-        np.fill_diagonal(squares[:, rows], np.inf)
-        found = np.argpartition(squares, n_nearest)[:, :n_nearest]
-        order = np.take_along_axis(squares, found, axis=1).argsort(axis=1)
-        nearest[rows] = np.take_along_axis(found, order, axis=1)
-    own = np.arange(n_rows)[:, None]
-    is_mutual = np.isin(nearest * n_rows + own, own * n_rows + nearest)
-    return [row[mask].tolist() for row, mask in zip(nearest, is_mutual, strict=True)]
-
-
-def _means(values: Matrix, candidates: list[list[int]], usable: np.ndarray) -> Matrix:
-    """Return the means of disjoint sets of neighbouring rows, among the usable ones."""
-    is_free, sets = usable.tolist(), []
-    for row in np.argsort(-_norms(values)).tolist():  # Outer rows have the least choice.
-        if not is_free[row]:
-            continue
-        members = [row, *(other for other in candidates[row] if is_free[other])]
-        if len(members) >= ROWS_A_MEAN:
-            sets.append(members[:ROWS_A_MEAN])
-            for member in sets[-1]:
-                is_free[member] = False
-    # Sorting restores the rows' random order, so that the first block covers all kinds.
-    chosen = np.array(sorted(sets) or [np.flatnonzero(usable).tolist()])
-    ends = np.arange(0, chosen.size + 1, chosen.shape[1])
-    parts = np.ones(chosen.size), chosen.ravel(), ends
-    adding = sparse.csr_array(parts, shape=(len(chosen), len(usable)))
-
-    # A rare word or category that only one of the rows has would point to that row.
-    is_filled = (values != 0).astype(float)
-    n_filled = np.asarray(is_filled.sum(axis=0)).ravel()
-    is_common = n_filled >= max(ROWS_A_MEAN, RARE_SHARE * len(usable))
-    counts = adding @ is_filled
-    cells, columns = cells_and_columns(counts)
-    is_kept = with_cells(counts, (cells > 1) | is_common[columns])
-    return (adding @ values) * is_kept / chosen.shape[1]
+            rest = block.relative_squares(weighted[part])
+            rest += dense(extra[part] @ squared_means)
+            squares.append(own[part] + rest.min(axis=1))
+    return _distances(np.concatenate(squares)[:, None])
 
 
 def _distinct(X: Matrix) -> tuple[Matrix, np.ndarray, np.ndarray]:
@@ -249,15 +222,11 @@ def _distinct(X: Matrix) -> tuple[Matrix, np.ndarray, np.ndarray]:
         X = sparse.csr_array(X, dtype=np.float64, copy=True)
         X.eliminate_zeros()
         X.sort_indices()
-        spans = (slice(*ends) for ends in pairwise(X.indptr))
-        keys = (X.indices[span].tobytes() + X.data[span].tobytes() for span in spans)
     else:
         X = np.add(X, 0.0, dtype=np.float64)  # -0.0 becomes 0.0.
-        keys = (row.tobytes() for row in X)
-    seen: dict[bytes, int] = {}
-    firsts = [seen.setdefault(key, row) for row, key in enumerate(keys)]
-    rows, copies = np.unique(firsts, return_counts=True)
-    return X[rows], rows, copies
+    _, firsts, copies = np.unique(hash_rows(X), return_index=True, return_counts=True)
+    order = np.argsort(firsts)
+    return X[firsts[order]], firsts[order], copies[order]
 
 
 def fingerprint_weights(width: int) -> np.ndarray:

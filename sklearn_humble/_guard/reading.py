@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from .._encode.categories import CategoryReader
 from .._encode.column import Column, RawTable, Reader
 from .._encode.numbers import EmptyReader
 from .._encode.table import Table
@@ -14,7 +15,7 @@ from .._encode.text_model import tells_of_label
 from .._inputs.cells import TEXT
 from .._inputs.plain import saved
 from .._inputs.types import Matrix
-from .neighbors import RARE_SHARE, ROWS_A_MEAN
+from .means import RARE_SHARE, ROWS_A_MEAN
 
 
 @saved
@@ -55,12 +56,23 @@ def for_the_guard(table: Table, matrix: Matrix, raw: RawTable, y: np.ndarray) ->
             counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
             n_common = int((counts >= RARE_SHARE * len(codes)).sum())  # These come first.
             readers[position] = reader.commonest(n_common)
+            if n_common and _is_never_missing(reader, raw.column(position), codes):
+                levels = reader.commonest(n_common).levels | {"": n_common}
+                readers[position] = replace(reader, levels=levels)
             codes[codes >= n_common] = np.nan
         elif tells_of_label(texts := documents(raw.column(position)), y):
             readers[position], codes[:] = _fit_strangeness(texts, is_frequent=codes > 0)
         else:  # Such as names, by which a guard would refer everyone from abroad.
             readers[position], codes[:] = EmptyReader(), np.nan
     return replace(table, readers=readers).expecting(matrix)
+
+
+def _is_never_missing(reader: CategoryReader, column: Column, codes: np.ndarray) -> bool:
+    """Tell whether a missing category should get a code that no training row has."""
+    if "" in reader.levels:
+        return False
+    without_code = column.take(np.isnan(codes))
+    return not (CategoryReader({"": 0}).read(without_code) == 0).any()
 
 
 def _fit_strangeness(

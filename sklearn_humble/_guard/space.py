@@ -2,7 +2,8 @@
 
 A number counts by its distance from the column's median, in spreads. A cell that is
 missing in only one of two rows adds 1 to their squared distance, as does a category in
-which they differ.
+which they differ. But what training never showed counts for more, if that raises few false
+alarms: a change in a constant column, or a gap in a column that was always filled.
 """
 
 from dataclasses import dataclass, replace
@@ -66,6 +67,11 @@ class Space:
     leeway: np.ndarray
     indicators: np.ndarray  # (2, any): a column and a code, with -1 for a rare category.
     refuses_empty: bool  # Whether a row of nothing but zeros is infinitely far away.
+    # What a missing cell adds to the squared distance, in a column that had none.
+    gap: float
+    gap_codes: (
+        np.ndarray
+    )  # (2, any): such a column of categories, and its code for missing.
 
     @cached_property
     def source_columns(self) -> np.ndarray:
@@ -82,7 +88,7 @@ class Space:
     def place(self, X: Matrix) -> Points:
         """Return the points of a table's matrix. Sparse rows stay sparse."""
         n_rows, Z = X.shape[0], _centered(X, self.center, self.sentinels)
-        if self.leeway.any():
+        if self.leeway.any():  # Take back what lies between the anchor and the leeway.
             Z -= (Z - self.anchor).clip(self.leeway.clip(max=0), self.leeway.clip(min=0))
         cells, columns = cells_and_columns(Z)
         is_missing = np.isnan(cells)
@@ -97,9 +103,14 @@ class Space:
             marks = with_cells(Z, is_missing)
             rows, where = marks.nonzero()
             is_new = ~self.has_missing[where] & np.isfinite(self.scale[where])
-            surplus += np.bincount(rows[is_new], minlength=n_rows)
+            surplus += self.gap * np.bincount(rows[is_new], minlength=n_rows)
             newly_missing[rows[is_new]] = where[is_new]
             blocks.append(marks[:, np.flatnonzero(self.has_missing)])
+        if self.gap_codes.size:
+            positions, codes = self.gap_codes
+            rows, where = np.nonzero(X[:, positions] == codes)
+            surplus += self.gap * np.bincount(rows, minlength=n_rows)
+            newly_missing[rows] = positions[where]
         if self.indicators.size:
             positions, codes = self.indicators
             blocks.append(INDICATOR * (np.fmax(X[:, positions], -1) == codes))
@@ -124,7 +135,8 @@ def fit_space(
 
     Also return the `wide` and `narrow` scales of `_spreads`.
     """
-    (n_rows, n_columns), runs = X.shape, runs_of(X)
+    n_rows, n_columns = X.shape
+    runs = runs_of(X)  # Each column's distinct values, with their counts.
     runs = runs.where(~np.isin(runs.columns, list(roles.n_levels)))
     is_sentinel = _sentinel_runs(runs, n_rows)
     sentinels, runs = _by_column(runs.where(is_sentinel)), runs.where(~is_sentinel)
@@ -132,39 +144,53 @@ def fit_space(
     sentinels -= center
 
     distances = distance_runs(_centered(X, center, sentinels))
-    scales = np.array(_spreads(distances, n_rows))
+    scales = np.array(_spreads(distances, n_rows))  # (3, n_columns): mean, wide, narrow
     constant = (scales[0] == 0) & (n_known > 0)
-    scales[:, constant], scales[:, n_known == 0] = _CONSTANT_SCALE, np.inf
-    # The columns in which a single row differs tell how often a new row will be the
-    # first to differ in one. If that is seldom, any such row can be flagged.
-    n_firsts = min(constant.sum(), (distances.totals() == 1).sum())
+    scales[:, constant] = _CONSTANT_SCALE
+    scales[:, n_known == 0] = np.inf
+    # Good and Turing: the columns in which a single row differs tell how often a new row
+    # will be the first to differ in one. And so for the first gap.
+    n_first_changes = min(constant.sum(), (distances.totals() == 1).sum())
+    n_first_gaps = ((n_known == n_rows - 1) & (n_known > 0)).sum()
 
     n_filled = _count_filled(X)
-    are_counts = (
-        not roles.n_levels and n_filled.mean() <= (1 - _ZEROS_OF_COUNTS) * n_columns
-    )
+    has_many_zeros = n_filled.mean() <= (1 - _ZEROS_OF_COUNTS) * n_columns
+    are_counts = has_many_zeros and not roles.n_levels
     if are_counts and np.allclose((X**2).sum(axis=1)[n_filled > 0], 1):
         # Rows of length 1, as from TF-IDF, have had their columns weighted already.
         scales[:], constant[:] = 1, False
+    empty_share = np.average(n_filled == 0, weights=copies)
 
     pairs = [(i, code) for i, n in roles.n_levels.items() for code in range(-1, n)]
+    # A code that no row has is the reader's code for missing.
+    gaps = [(i, n - 1) for i, n in roles.n_levels.items() if n and n - 1 not in X[:, i]]
     space = Space(
         center=center,
         scale=scales[0].copy(),
         has_missing=(n_known > 0) & (n_known < n_rows),
         sentinels=sentinels,
         constant=constant,
-        jump=_DECISIVE_JUMP if n_firsts <= rate / 2 * n_rows else 1.0,
+        jump=_size_of_a_first(n_first_changes / n_rows, rate),
         anchor=np.zeros(n_columns),
         leeway=np.zeros(n_columns),
         indicators=np.array(pairs, np.intp).reshape(-1, 2).T,
-        refuses_empty=bool(
-            are_counts and np.average(n_filled == 0, weights=copies) <= rate
-        ),
+        refuses_empty=bool(are_counts and empty_share <= rate),
+        gap=_size_of_a_first(n_first_gaps / n_rows, rate) ** 2,
+        gap_codes=np.array(gaps, np.intp).reshape(-1, 2).T,
     )
     if not sparse.issparse(X):
         space = _with_leeway(space, X, runs, roles)
     return space, scales[1], scales[2]
+
+
+def _size_of_a_first(chance: float, rate: float) -> float:
+    """Return how many spreads an event counts that training never showed.
+
+    If an ordinary row has so small a `chance` of it, every such row can be flagged.
+    """
+    if chance <= rate / 2:
+        return _DECISIVE_JUMP
+    return 1.0
 
 
 def _with_leeway(space: Space, X: np.ndarray, runs: Runs, roles: ColumnRoles) -> Space:
@@ -217,16 +243,22 @@ def _spreads(distances: Runs, n_rows: int) -> tuple[np.ndarray, np.ndarray, np.n
 
 
 def _sentinel_runs(runs: Runs, n_rows: int) -> np.ndarray:
-    """Mark the runs whose value stands for a missing one."""
+    """Mark the runs whose value stands for a missing one.
+
+    The runs are each column's distinct values, in rising order, one column after another.
+    """
     values, sizes = runs.values, np.bincount(runs.columns, minlength=runs.n_columns)
     in_pair = sizes[runs.columns] == 2
-    first, sizes = (np.cumsum(sizes) - sizes)[sizes >= 3], sizes[sizes >= 3]
+    # The first run and the number of runs, of each column that has a middle one.
+    starts = np.cumsum(sizes) - sizes
+    first, sizes = starts[sizes >= 3], sizes[sizes >= 3]
     middle, quarter = first + sizes // 2, np.maximum(1, sizes // 4)
     # Distinct values count once, so even a sentinel in most cells has no say in this.
     quartile = np.minimum(
         values[middle + quarter] - values[middle], values[middle] - values[middle - quarter]
     )
     far = np.zeros(len(values), dtype=bool)
+    # At either end, a value is far if a wide gap lies between it and the middle.
     for end, inward in [(first, 1), (first + sizes - 1, -1)]:
         beyond_gap = np.zeros(len(end), dtype=bool)
         for depth in reversed(range(_MOST_SENTINELS_A_SIDE)):

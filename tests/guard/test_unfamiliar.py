@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 from sklearn_humble import NoveltyAbstainer, ThresholdAbstainer, decide
 from sklearn_humble._encode.terms import hash_terms
-from sklearn_humble._formats import format_1, format_3_guard
+from sklearn_humble._formats import format_1, upgrade
 from sklearn_humble._inputs.containers import dense
 from sklearn_humble._inputs.plain import from_plain
 
@@ -61,8 +61,9 @@ def test_the_search_finds_what_all_the_distances_say(rng, hold):
     squares = cdist(
         neighbors.space.place(new).values, dense(neighbors.points), "sqeuclidean"
     )
-    distances = np.sqrt(squares.min(axis=1) + np.isnan(new[:, 1])).round(5)
-    assert_array_equal(model.predict_abstention(hold(new)), distances > -model.threshold_)
+    distances = np.sqrt(squares.min(axis=1)).round(5)
+    expected = (distances > -model.threshold_) | np.isnan(new[:, 1])
+    assert_array_equal(model.predict_abstention(hold(new)), expected)
 
 
 @pytest.mark.parametrize(("n_copies", "value"), [(30, 0), (600, 0), (30, 1e9)])
@@ -173,8 +174,36 @@ def test_new_missing_and_rare_categories_are_alike(rng):
     model = fitted(X)
     expected = model.predict(X.assign(kind="rare 0"))
     assert 0 < (expected == -1).mean() < 0.5
-    for value in ("new", None):
-        assert_array_equal(model.predict(X.assign(kind=value)), expected)
+    assert_array_equal(model.predict(X.assign(kind="new")), expected)
+    X.loc[0, "kind"] = None
+    model = fitted(X)
+    assert_array_equal(
+        model.predict(X.assign(kind=None)), model.predict(X.assign(kind="?"))
+    )
+
+
+@pytest.mark.parametrize("column", ["x0", "flag", "kind"])
+@pytest.mark.filterwarnings("ignore:Column .* is unknown or missing")
+def test_a_column_that_goes_empty_for_the_first_time(rng, column):
+    X = pd.DataFrame(rng.normal(size=(1500, 20))).add_prefix("x")
+    X = X.assign(flag=X["x1"] > 0, kind=rng.choice(["a", "b", "c"], 1500))
+    model, new = fitted(X[:1000]), X[1000:]
+    assert flagged(model, new) < 0.03
+    assert set(decide(model, new.assign(**{column: None}))["detail"]) == {column}
+
+
+@pytest.mark.filterwarnings("ignore:Column .* is unknown or missing")
+def test_first_gaps_are_ordinary_where_gaps_are_scattered(rng):
+    X = rng.normal(size=(1300, 200))
+    X[rng.random(X.shape) < 0.002] = np.nan
+    assert flagged(fitted(X[:300]), X[300:]) < 0.04
+
+
+def test_a_large_table_keeps_its_rate_and_its_findings(rng):
+    X, new = rng.normal(size=(2, 6000, 4)) + 5 * rng.integers(2, size=(2, 6000, 4))
+    model = fitted(X, false_alarm_rate=0.05)
+    assert 0.04 < flagged(model, new) < 0.06
+    assert flagged(model, rng.normal(2.5, 0.1, size=(100, 4))) == 1
 
 
 @pytest.mark.filterwarnings("ignore:Column .* is unknown or missing")
@@ -225,7 +254,8 @@ def test_a_reference_of_the_first_format(hold):
         points = points.data, points.indices, points.indptr
     old = {"scaling": scaling, "points": points, "n_neighbors": 1}
     rows = np.array([[np.nan, 5], [2, np.nan], [6, 5]])  # at 0, 1 and 2
-    neighbors = from_plain(format_3_guard._neighbors(format_1._reference(old)))
+    neighbors = from_plain(upgrade({"_neighbors": format_1._reference(old)}, 3, set()))
+    neighbors = neighbors["_neighbors"]
     found = [neighbors.far_rows(rows, limit).tolist() for limit in (0, 0.99, 1, 1.99, 2)]
     assert found == [[1, 2], [1, 2], [2], [2], []]
 
