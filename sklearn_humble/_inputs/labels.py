@@ -12,6 +12,9 @@ from .checks import warn
 from .names import Names, is_missing, shown, warn_of_lookalikes
 from .types import Labels
 
+# Every row has a probability for each class, so memory and time grow with their number.
+MAX_CLASSES = 2000
+
 
 def as_column(y: Any, name: str) -> np.ndarray:
     """Return one value per row, by position, with no value changed in type."""
@@ -22,7 +25,7 @@ def as_column(y: Any, name: str) -> np.ndarray:
     # NumPy would give a masked cell, or a null of an Arrow dictionary, some other label.
     if np.ma.is_masked(y):
         y = y.tolist()
-    elif hasattr(y, "num_columns") and y.shape[1] == 1:
+    elif hasattr(y, "num_columns") and y.shape[1] == 1:  # An Arrow table.
         return as_column(y.column(0), name)
     elif hasattr(y, "dictionary_encode") and y.null_count:
         y = y.to_pylist()
@@ -34,7 +37,9 @@ def as_column(y: Any, name: str) -> np.ndarray:
         y = column_or_1d(y, warn=True)
     if len(y) == 0:
         raise ValueError(f"{name} is empty.")
-    return y.astype(object) if y.dtype.kind == "T" else y
+    if y.dtype.kind == "T":  # NumPy's strings of any length, which scikit-learn refuses.
+        return y.astype(object)
+    return y
 
 
 def check_labels(y: Any, name: str = "y") -> np.ndarray:
@@ -86,6 +91,16 @@ def _refuse_missing(y: np.ndarray, name: str) -> None:
         )
 
 
+def check_class_count(n_classes: int, name: str = "y") -> None:
+    """Refuse more classes than `MAX_CLASSES`, before any work is done on them."""
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"{name} has {n_classes:,} distinct labels, and at most {MAX_CLASSES:,} "
+            "classes are supported. If these are ids or amounts, give the column of "
+            "classes. Otherwise merge the rarest classes."
+        )
+
+
 def is_text(labels: np.ndarray) -> bool:
     """Tell strings from numbers, in labels that passed `check_labels`."""
     return labels.dtype.kind in "OU"
@@ -129,11 +144,10 @@ def class_mask(labels: Labels, classes: np.ndarray, name: str) -> np.ndarray:
         labels = []
     if isinstance(labels, Iterator):  # It would be empty from its second use on.
         raise ValueError(f"{name} must be a list of labels, got the iterator {labels!r}.")
-    named = (
-        list(labels) if np.iterable(labels) and not isinstance(labels, str) else [labels]
-    )
+    if isinstance(labels, str) or not np.iterable(labels):
+        labels = [labels]
     known = classes.tolist()
-    named = list(map(Names(known).spelling, named))
+    named = list(map(Names(known).spelling, labels))
     if unknown := [label for label in named if label not in known]:
         raise ValueError(
             f"{name} has {shown(unknown)}, which is not among the classes {shown(known)}."
@@ -195,4 +209,4 @@ def label_table(classes: np.ndarray, marker: Any) -> np.ndarray:
         raise ValueError(f"abstain_label={marker!r} is also a class. Choose another.")
     if classes.dtype.kind in "bu":
         classes = classes.astype(np.int64)
-    return np.append(classes, marker)
+    return np.concatenate([classes, np.array([marker])])
