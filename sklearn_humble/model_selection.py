@@ -10,19 +10,22 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from ._folds import Split
+from ._folds import Split, keep_apart
 from ._inputs.checks import blaming, check_jobs, check_number
 from ._inputs.containers import take_rows
 from ._inputs.labels import encode
 from ._inputs.types import Estimator, Features, Labels
 from ._wrapping.cross_fit import FitJob, Splitter
+from ._wrapping.fit_params import group_params
 from ._wrapping.nesting import group_codes_of, limits_of
 from ._wrapping.periods import Period, Timeline, check_rows, measure_period, period_columns
 from ._wrapping.reading import decisions_of, predicted_codes
+from .metrics._intervals import unit_numbers
 
 __all__ = ["backtest"]
 
 _Gap: TypeAlias = int | timedelta | np.timedelta64
+_TURNS = 5  # Of the groups that come back in a period, one in so many is judged.
 
 
 def backtest(
@@ -33,11 +36,13 @@ def backtest(
     cv: Splitter = 5,
     n_jobs: int | None = None,
     gap: _Gap = 0,
+    groups: Labels = None,
 ) -> dict[str, np.ndarray]:
     """Fit on the past and decide the next period, for each of several periods.
 
     The rows follow the model's ``time_column``, or the column or index of times that they
-    are sorted by. Otherwise they are taken as they come, with a warning if X has dates.
+    are sorted by. Rows without dates are taken as they come. If X has dates and is sorted
+    by none of them, it is refused.
 
     Parameters
     ----------
@@ -57,6 +62,11 @@ def backtest(
     gap : int or timedelta, default=0
         How late labels come. So many rows before each period, or the rows of so long a
         time before it, are left out of its training rows.
+    groups : array-like of shape (n_samples,), default=None
+        Whom each row is about, such as a patient. Each period is then judged on groups that
+        its model was not trained on: the new ones, and one in five of those that come
+        back, whose earlier rows are left out. The intervals count groups, and the groups
+        reach a model whose ``fit`` takes them.
 
     Returns
     -------
@@ -64,14 +74,17 @@ def backtest(
         Columns for a data frame, or for :class:`~sklearn_humble.plot.BacktestDisplay`.
 
         start, stop, n_rows
-            The period is ``start:stop`` of the rows in time order.
+            The period is ``start:stop`` of the rows in time order. ``n_rows`` of them were
+            judged, which without `groups` is all.
+        n_groups
+            With `groups`, the number of those that were judged.
         coverage
             The share of its rows that were answered.
         expected_risk
             The share of wrong answers that the model's probabilities foretold.
         risk, risk_low, risk_high
             The share that were wrong, or NaN without answers, and a 95% interval that
-            takes the rows for independent.
+            takes the rows, or else the groups, for independent.
         max_risk
             The limit that the model promised, or NaN unless it has one for all answers.
         miss_fraud, max_miss_fraud
@@ -104,16 +117,39 @@ def backtest(
     if not (hasattr(model, "fit") and hasattr(model, "predict")):
         raise TypeError(f"backtest needs a classifier, got {model!r}.")
     check_jobs(n_jobs)
-    job = FitJob(model, X, check_rows(X, y), {})
-    timeline = Timeline.of(model, X, job.y)
-    splits = [_with_gap(gap, split, timeline) for split in _splits(cv, job, timeline)]
+    y = check_rows(X, y)
+    timeline = _timeline(model, X, y)
+    units, params = None, {}
+    if groups is not None:
+        units = unit_numbers(groups, len(y))
+        params = group_params(model, units)
+    job = FitJob(model, X, y, params)
+
+    spans = [_with_gap(gap, split, timeline) for split in _splits(cv, job, timeline)]
+    splits = spans
+    if units is not None:
+        splits = _with_groups_apart(spans, units[timeline.order])
     periods = Parallel(n_jobs=n_jobs)(
-        delayed(_run_period)(job, timeline.order, train, test) for train, test in splits
+        delayed(_run_period)(job, timeline.order, split, units) for split in splits
     )
-    columns = period_columns(periods, timeline)
-    if gap:
-        columns["gap"] = np.array([test.min() - train.max() - 1 for train, test in splits])
-    return columns
+    for period, (train, test) in zip(periods, spans, strict=True):
+        period |= {"start": test.min(), "stop": test.max() + 1}
+        if gap:
+            period["gap"] = test.min() - train.max() - 1
+    return period_columns(periods, timeline)
+
+
+def _timeline(model: Estimator, X: Features, y: np.ndarray) -> Timeline:
+    """Only the user knows whether a column of dates says when a row happened."""
+    timeline = Timeline.of(model, X, y, quiet=True)
+    if timeline.ignores_dates:
+        raise ValueError(
+            "X has dates but is sorted by none of them, so a backtest might train on the "
+            "future. Sort X and y by the time of each row. If they are in that order, and "
+            "the dates are others, such as birthdays, give X the rows' times as a column "
+            "or as its index, or set the model's time_column to None."
+        )
+    return timeline
 
 
 def _splits(cv: Splitter, job: FitJob, timeline: Timeline) -> list[Split]:
@@ -160,6 +196,24 @@ def _with_gap(gap: _Gap, split: Split, timeline: Timeline) -> Split:
     return train, test
 
 
+def _with_groups_apart(splits: list[Split], units: np.ndarray) -> list[Split]:
+    """Leave no group on both sides of a split. `units` are in the order of time."""
+    result = []
+    for number, (train, test) in enumerate(splits):
+        returning = np.intersect1d(units[train], units[test])
+        first = number % min(_TURNS, max(len(returning), 1))
+        own_train, own_test = keep_apart(
+            train, test, units, has_turn=np.isin(units, returning[first::_TURNS])
+        )
+        if not len(own_train):
+            raise ValueError(
+                f"The rows before row {test.min():,} are all of one group, which comes "
+                "back in that period. Give fewer periods, or finer groups."
+            )
+        result.append((own_train, own_test))
+    return result
+
+
 def _in_seconds(gap: timedelta | np.timedelta64) -> float:
     if isinstance(gap, timedelta):
         seconds = gap.total_seconds()
@@ -173,19 +227,26 @@ def _in_seconds(gap: timedelta | np.timedelta64) -> float:
 
 
 def _run_period(
-    job: FitJob, order: np.ndarray, train: np.ndarray, test: np.ndarray
+    job: FitJob, order: np.ndarray, split: Split, units: np.ndarray | None
 ) -> Period:
+    """Fit and measure one split of places on the timeline, where X's rows have `order`."""
+    train, test = split
     # Not `FitJob.fit_on`, which shows the fitted model what the later rows look like.
-    estimator, X, y, _ = job.part(order[train])
+    estimator, X, y, params = job.part(order[train])
     model = clone(estimator)
     with blaming(f"The fit on {len(train):,} earlier rows"):
-        model.fit(X, y)
+        model.fit(X, y, **params)
     X, classes = job.rows(order[test], order[train]), np.asarray(model.classes_)
     if hasattr(model, "predict_proba"):
         decisions = decisions_of(model, X)
         codes, proba = decisions.codes, decisions.opinion.proba
+        # An abstention has the code K. Its chance of error is not used.
         error = 1 - proba[np.arange(len(codes)), np.minimum(codes, len(classes) - 1)]
     else:
         codes, error = predicted_codes(model, X), np.full(len(test), np.nan)
     true, group = encode(job.y[order[test]], classes), group_codes_of(model, X)
-    return measure_period(test, true, codes, error, classes, limits_of(model), group)
+    measured = test, true, codes, error, classes, limits_of(model), group
+    if units is None:
+        return measure_period(*measured)
+    units = units[order[test]]
+    return measure_period(*measured, units) | {"n_groups": len(np.unique(units))}

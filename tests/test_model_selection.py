@@ -7,7 +7,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    TimeSeriesSplit,
+    cross_val_score,
+)
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -37,8 +44,45 @@ def test_follows_dates_and_keeps_a_day_together():
     assert_equal(periods["first_date"], DAYS[periods["start"]])
     assert_equal(backtest(MODEL, FRAME[::-1], Y[::-1]), periods)
     assert_equal(backtest(MODEL, pl.DataFrame({"x": X[:, 0], "day": DAYS}), Y), periods)
-    with pytest.warns(UserWarning, match="sorted by none"):
-        backtest(MODEL, FRAME.sample(frac=1, random_state=0), Y)
+
+
+def test_refuses_shuffled_dates_unless_it_is_told_the_time():
+    shuffled = FRAME.sample(frac=1, random_state=0)
+    with pytest.raises(ValueError, match="sorted by none"):
+        backtest(MODEL, shuffled, Y)
+    assert len(backtest(MODEL, shuffled.set_axis(DAYS), Y)["risk"]) == 5
+
+
+def test_a_group_is_never_on_both_sides():
+    rng = np.random.default_rng(0)
+    patient = rng.integers(200, size=1200)  # Patients come back all the time.
+    X, y = rng.normal(size=(200, 3))[patient], rng.integers(2, size=200)[patient]
+    by_heart = KNeighborsClassifier(1)
+    assert backtest(by_heart, X, y)["risk"][-1] < 0.05
+    periods = backtest(by_heart, X, y, groups=pd.Series(patient).astype(str))
+    assert 0.4 < periods["risk"].mean() < 0.6
+    assert_equal(periods["start"], np.arange(200, 1200, 200))
+    assert (periods["n_groups"] <= periods["n_rows"]).all()
+
+
+def test_intervals_count_groups():
+    patient = np.arange(1200) // 8
+    single = backtest(LogisticRegression(C=1e6), X[:150], Y[:150], cv=2)
+    periods = backtest(
+        LogisticRegression(C=1e6), X[patient], Y[patient], cv=2, groups=patient
+    )
+    assert periods["n_groups"].tolist() == [50, 50]
+    for name in "risk", "risk_low", "risk_high":
+        assert_allclose(periods[name], single[name])
+
+
+def test_groups_reach_the_model_and_are_checked():
+    search = GridSearchCV(LogisticRegression(), {"C": [1]}, cv=GroupKFold(2))
+    assert len(backtest(search, X, Y, cv=1, groups=np.arange(1200) // 8)["risk"]) == 1
+    with pytest.raises(ValueError, match="for each of 1200 rows, got 3"):
+        backtest(search, X, Y, groups=[1, 2, 3])
+    with pytest.raises(ValueError, match="all of one group"):
+        backtest(search, X, Y, groups=np.arange(1200) // 900)
 
 
 @pytest.mark.parametrize("cv", [KFold(3), 0, 2.5, 1200])

@@ -85,15 +85,24 @@ def forward_splits(
         turns = _folds_by_group(y, groups, n_blocks, rng)
     splits = []
     for block in range(1, blocks.max() + 1):
-        train, test = blocks < block, blocks == block
+        train, test = np.flatnonzero(blocks < block), np.flatnonzero(blocks == block)
         if groups is not None:
-            is_new = ~np.isin(groups, groups[train])
-            has_its_turn = turns == blocks.max() - block
-            test &= is_new | has_its_turn
-            train &= ~np.isin(groups, groups[test])
-        if train.any() and test.any():
-            splits.append((np.flatnonzero(train), np.flatnonzero(test)))
+            train, test = keep_apart(train, test, groups, turns == blocks.max() - block)
+        if len(train) and len(test):
+            splits.append((train, test))
     return splits
+
+
+def keep_apart(
+    train: np.ndarray, test: np.ndarray, groups: np.ndarray, has_turn: np.ndarray
+) -> Split:
+    """Return a split in time with no group on both sides. `has_turn` is (n_rows,) bool.
+
+    A group on both sides stays in the test rows if it has its turn, and else in training.
+    """
+    is_new = ~np.isin(groups[test], groups[train])
+    test = test[is_new | has_turn[test]]
+    return train[~np.isin(groups[train], groups[test])], test
 
 
 def _folds_by_time(

@@ -28,6 +28,7 @@ class Timeline(NamedTuple):
     times: np.ndarray | None = None  # (n_rows,) rising; seconds in UTC if they are dates
     is_dated: bool = False
     zone: tzinfo | None = None
+    ignores_dates: bool = False  # Whether X has dates that this order does not follow.
 
     @classmethod
     def of(
@@ -36,12 +37,13 @@ class Timeline(NamedTuple):
         """Follow the times that the model follows, or else the order of the rows."""
         rows, (table, column) = np.arange(count_rows(X)), time_source(model, X, y)
         if (times := find_times(table, column)) is None:
-            if not quiet and column == "auto" and has_dates(table):
+            ignores_dates = column == "auto" and has_dates(table)
+            if ignores_dates and not quiet:
                 warn(
                     "X has dates but is sorted by none of them, so the order of its rows "
                     "is taken for the order of time. Sort X by the time of each row."
                 )
-            return cls(rows)
+            return cls(rows, ignores_dates=ignores_dates)
         steps = np.diff(times.values)
         if (steps < 0).sum() > 10 * (steps > 0).sum():  # Ties are then newest first too.
             rows = rows[::-1]
@@ -56,6 +58,7 @@ class Timeline(NamedTuple):
         times = np.arange(len(self.order)) if self.times is None else self.times
         cuts = np.bincount(time_blocks(times, n_blocks)).cumsum()[:-1]
         second_time = times.searchsorted(times[0], side="right")
+        # Move each cut back to the first row of its time, but not to the very first row.
         cuts = np.maximum(times.searchsorted(times[cuts]), second_time)
         return np.unique([0, *cuts, len(times)])
 
