@@ -184,6 +184,8 @@ def _bits(numbers: np.ndarray, exact: bool) -> np.ndarray:
 
 def _read(cell: object, exact: bool) -> tuple[float, int]:
     """Return (the cell as a number, 0), or else (0, its digest). Missing is NaN."""
+    if isinstance(cell, int | float) and not abs(cell) >= _EXACT_FLOATS:
+        return cell, 0
     if exact and isinstance(cell, str):
         return 0, _digest(text_of(cell))
     if isinstance(cell, Sized) and (exact or not isinstance(cell, str | bytes)):

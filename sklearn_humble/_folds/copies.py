@@ -13,12 +13,12 @@ Equal rows are copies unless chance explains them, which it does in three ways:
 Each class is judged by itself, since often only one was oversampled.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import numpy as np
 
 from .._hashes import copy_numbers, hash_rows
-from .._inputs.containers import count_rows, table_shape, take_columns, take_rows
+from .._inputs.containers import count_rows, dense, table_shape, take_columns, take_rows
 from .._inputs.types import Features, Labels
 
 # Of the rows that are taken for copies, this share may be repeats by chance.
@@ -58,9 +58,10 @@ def find_same_cases(X: Features) -> np.ndarray:
     """Return (n_rows,) numbers from 0, shared by rows for which one label will do.
 
     These are the equal rows whose cells are not common. Here a form letter counts too.
+    A lone number has no halves to judge it by, and two cases may well share it.
     """
     hashes, firsts, patterns = np.unique(hash_rows(X), True, True)
-    if len(firsts) == len(patterns):
+    if len(firsts) == len(patterns) or _is_one_number(X):
         return np.arange(len(patterns))
     chance = _chance_by_cells(take_rows(X, firsts), hashes)
     is_copied = np.bincount(patterns) > 1
@@ -90,6 +91,12 @@ def counted_once(
         if len(test):
             result.append((train[~np.isin(copies[train], copies[test])], test))
     return result
+
+
+def _is_one_number(X: Features) -> bool:
+    if table_shape(X)[1:] not in ((), (1,)):
+        return False
+    return not any(isinstance(cell, Sized) for cell in np.asarray(dense(X), object).flat)
 
 
 def _originals_of_rows(X: Features, y: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ _N_FOLDS = 30
 TIME_BLOCKS = 10  # The folds of rows in time order are long, as new rows come much later.
 DECIMALS = 5  # Rounding keeps equal distances, as between discrete rows, on one side.
 # Folds are measured until they hold so many rows, and so many beyond the threshold.
-_FEWEST_MEASURED, _FEWEST_ALARMS = 3000, 30
+_FEWEST_MEASURED, _FEWEST_ALARMS = 4000, 40
 # The first block of means holds about this many cells, and each next one four times as
 # many. Most ordinary rows find a near enough mean early, and stop there.
 _FIRST_CELLS, _FEWEST_FIRST_ROWS, _GROWTH = 2**15, 128, 4

@@ -35,7 +35,9 @@ def parse(cell: object) -> tuple[str, float]:
         kind, value = NUMBER, float(cell)
     else:
         kind, value = _parse_time(cell)
-    return (kind if kind == TEXT or value == value else MISSING), value
+    if kind != TEXT and math.isnan(value):
+        return MISSING, value
+    return kind, value
 
 
 def times_in_seconds(times: np.ndarray) -> tuple[str, np.ndarray]:
@@ -52,10 +54,11 @@ def spellings(cell: object) -> list[str]:
     A reader of CSV files turns "07" into 7 or 7.0 in a batch that has no other text.
     """
     kind, value = parse(cell)
+    is_written = isinstance(cell, str | bytes)
     if kind == MISSING:
-        # "Nan" may be a name, though NaN is also spelt so.
-        word = text_of(cell) if isinstance(cell, str | bytes) else ""
-        return [word] if word.strip() else [""]
+        if is_written and text_of(cell).strip():  # "Nan" may be a name.
+            return [text_of(cell)]
+        return [""]
     if hasattr(cell, "closed_left"):  # A missing row turns the ends of bands into floats.
         return [text_of(cell), re.sub(r"\.0\b", "", text_of(cell))]
     if kind == TEXT:
@@ -64,9 +67,11 @@ def spellings(cell: object) -> list[str]:
         return [str(int(cell))]  # Exact, where a float would round a long code.
     # Seven digits are those on which float32 and float64 agree.
     number = str(int(value)) if value.is_integer() else f"{value:.7g}"
-    if isinstance(cell, str | bytes) and abs(value) >= 2**53:
+    if not is_written:
+        return [number]
+    if abs(value) >= 2**53:  # As a float it may equal another code.
         return [text_of(cell)]
-    return [text_of(cell), number] if isinstance(cell, str | bytes) else [number]
+    return [text_of(cell), number]
 
 
 def text_of(cell: object) -> str:
@@ -99,11 +104,13 @@ def _parse_time(cell: object) -> tuple[str, float]:
     if hasattr(cell, "to_timestamp"):  # A period counts as its start.
         cell = cell.to_timestamp()
     if isinstance(cell, datetime):
-        zone = None if cell.tzinfo is None else timezone.utc
-        since = cell - datetime(1970, 1, 1, tzinfo=zone)
-        return (DATE if zone is None else MOMENT), since / _SECOND
+        if cell.tzinfo is None:
+            return DATE, (cell - datetime(1970, 1, 1)) / _SECOND
+        return MOMENT, (cell - datetime(1970, 1, 1, tzinfo=timezone.utc)) / _SECOND
     if isinstance(cell, date):
         return DATE, (cell - date(1970, 1, 1)) / _SECOND
-    if isinstance(cell, time):
+    if isinstance(cell, time):  # A time of day counts as the duration since midnight.
         cell = datetime.combine(date.min, cell, tzinfo=None) - datetime.min
-    return (DURATION, cell / _SECOND) if isinstance(cell, timedelta) else (TEXT, math.nan)
+    if isinstance(cell, timedelta):
+        return DURATION, cell / _SECOND
+    return TEXT, math.nan

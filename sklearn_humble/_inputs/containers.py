@@ -30,7 +30,9 @@ def table_shape(X: Features) -> tuple[int, ...]:
 
 def columns_in(X: Features) -> list[Any]:
     """Return the names of a frame's columns, of whatever type; none for an array."""
-    return list(getattr(X, "column_names" if _is_arrow(X) else "columns", ()))
+    if _is_arrow(X):
+        return list(getattr(X, "column_names", ()))
+    return list(getattr(X, "columns", ()))
 
 
 def column_names(X: Features) -> list[str] | None:
@@ -90,9 +92,9 @@ def as_array(X: Features) -> np.ndarray:
     if cells.size and all(issubclass(kind, Real | np.bool_) for kind in types):
         array = np.asarray(X)
         is_rounded = array.dtype.kind == "f" and (abs(array) >= 2**53).any()
-        return (
-            cells if is_rounded and any(issubclass(t, Integral) for t in types) else array
-        )
+        if is_rounded and any(issubclass(kind, Integral) for kind in types):
+            return cells
+        return array
     if cells.ndim == 1 and types & {list, tuple}:
         raise ValueError("The rows of X must all have the same number of cells.")
     return cells
@@ -106,7 +108,9 @@ def take_rows(data: Features, rows: np.ndarray) -> Features:
         return [data[i] for i in rows]
     if _is_arrow(data):
         return data.take(rows)
-    return data.tocsr()[rows] if sparse.issparse(data) else data[rows]
+    if sparse.issparse(data):
+        return data.tocsr()[rows]
+    return data[rows]
 
 
 def take_columns(X: Features, positions: Any) -> Features:
@@ -115,7 +119,9 @@ def take_columns(X: Features, positions: Any) -> Features:
         return X.iloc[:, positions]
     if (frame := as_frame(X)) is not None:
         return frame[:, positions].to_native()
-    return (X.tocsr() if sparse.issparse(X) else as_array(X))[:, positions]
+    if sparse.issparse(X):
+        return X.tocsr()[:, positions]
+    return as_array(X)[:, positions]
 
 
 def aligned(table: Features, X: Features, what: str) -> Features:
@@ -140,6 +146,11 @@ def aligned(table: Features, X: Features, what: str) -> Features:
     frame, other = as_frame(X), as_frame(table)
     if frame is None or other is None:
         return table
+    return _in_zones_of(frame, other, what).to_native()
+
+
+def _in_zones_of(frame: nw.DataFrame, other: nw.DataFrame, what: str) -> nw.DataFrame:
+    """Return `other` with its times in the zones of the same columns of `frame`."""
     for name, kind in frame.schema.items():
         other_kind = other.schema[name]
         if not (isinstance(kind, nw.Datetime) and isinstance(other_kind, nw.Datetime)):
@@ -152,7 +163,7 @@ def aligned(table: Features, X: Features, what: str) -> Features:
                 f"The times in {name!r} have the zone {kind.time_zone} in X, and "
                 f"{other_kind.time_zone} in {what}. Give both a zone, or neither."
             )
-    return other.to_native()
+    return other
 
 
 def _library(X: Features) -> str:

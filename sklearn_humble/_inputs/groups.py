@@ -46,7 +46,10 @@ def locate_by(by: By, X: Features) -> Source:
 
 
 def _are_columns(by: Labels, X: Features) -> bool:
-    """Tell a list of column names from a list with a label for each row."""
+    """Tell a list of column names from a list with a label for each row.
+
+    A short list that is neither counts as names, so that the error says which one X lacks.
+    """
     if not (isinstance(by, list | tuple) and by and all(isinstance(v, str) for v in by)):
         return False
     return set(by) <= set(columns_in(X)) or len(by) < min(count_rows(X), len(columns_in(X)))
@@ -69,17 +72,28 @@ def locate(by: By, X: Features, what: str = "by") -> Source:
         )
     if len(shape) != 2 or not -shape[1] <= by < shape[1]:
         raise ValueError(f"{what}={by} is not a column of X, which has shape {shape}.")
-    named = names and isinstance(names[by], str) and names.count(names[by]) == 1
-    return [str(names[by]) if named else None, int(by) % shape[1]]
+    position = int(by) % shape[1]
+    if names and isinstance(names[position], str) and names.count(names[position]) == 1:
+        return [str(names[position]), position]
+    return [None, position]
 
 
 def read_groups(source: Source, X: Features) -> list[Hashable]:
     """Return the group of each row of X."""
     if isinstance(source, tuple):
-        columns = [read_groups(column, X) for column in source]
-        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
-    values = source(X) if callable(source) else read_column(X, *source or ())
-    return group_labels(values, count_rows(X))
+        return _combined([read_groups(column, X) for column in source])
+    if callable(source):
+        return group_labels(source(X), count_rows(X))
+    assert source is not None
+    name, position = source
+    return group_labels(read_column(X, name, position), count_rows(X))
+
+
+def _combined(columns: list[list[Hashable]]) -> list[Hashable]:
+    """Return one column's labels as they are, and those of several as tuples."""
+    if len(columns) == 1:
+        return columns[0]
+    return list(zip(*columns, strict=True))
 
 
 def read_column(X: Features, name: str | None, position: int) -> Labels:
@@ -100,7 +114,7 @@ def group_labels(values: Labels, n_rows: int, name: str = "by") -> list[Hashable
             group_labels(read_column(values, None, i), n_rows, name)
             for i in range(values.shape[1])
         ]
-        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+        return _combined(columns)
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise ValueError(f"{name} must give one group for each row, got {values!r}.")
     if len(values) != n_rows:
@@ -124,7 +138,9 @@ def distinct_groups(labels: list[Hashable]) -> list[Hashable]:
     except TypeError:  # Labels of mixed types have no order of their own.
         present.sort(key=repr)
     warn_of_lookalikes(present, "by")
-    return present + [None] * (None in labels)
+    if None in labels:
+        present.append(None)
+    return present
 
 
 def group_codes(labels: list[Hashable], groups: list[Hashable]) -> np.ndarray:
@@ -137,8 +153,9 @@ def group_codes(labels: list[Hashable], groups: list[Hashable]) -> np.ndarray:
             f"groups such as {shown(groups)}."
         )
     if new := new - {None}:
-        text = {isinstance(group, str) for group in groups if group is not None}
-        if text and text.isdisjoint(isinstance(label, str) for label in new):
+        were_text = {isinstance(group, str) for group in groups if group is not None}
+        are_text = {isinstance(label, str) for label in new}
+        if were_text and were_text.isdisjoint(are_text):
             warn(
                 f"The groups {shown(list(new))} count as new, because they differ in type "
                 f"from those of fit, {shown(groups)}."

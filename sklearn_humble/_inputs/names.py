@@ -32,7 +32,9 @@ _OVERRIDES = "\u202d\u202e"  # They would reverse the figures that follow.
 def shown(names: Labels) -> str:
     """List names for a message, which stays short however many and long they are."""
     first = names[:_NAMES_SHOWN]
-    parts = list(map(_SHORT.repr, first.tolist() if hasattr(first, "tolist") else first))
+    if hasattr(first, "tolist"):
+        first = first.tolist()
+    parts = list(map(_SHORT.repr, first))
     if len(names) > _NAMES_SHOWN:
         parts.append(f"and {len(names) - _NAMES_SHOWN} more")
     return f"[{', '.join(parts)}]"
@@ -42,9 +44,10 @@ def shown_columns(names: Sequence[Hashable] | None, wanted: object) -> str:
     """List the columns for a message, with the one that a name not found may mean."""
     if not names:
         return "no column names"
-    twin = None if wanted in names else nearest(wanted, names)
-    hint = "" if twin is None else f" (did you mean {_SHORT.repr(twin)}?)"
-    return f"the columns {shown(names)}{hint}"
+    listed = f"the columns {shown(names)}"
+    if wanted not in names and (twin := nearest(wanted, names)) is not None:
+        return f"{listed} (did you mean {_SHORT.repr(twin)}?)"
+    return listed
 
 
 def as_written(value: object) -> str:
@@ -131,16 +134,21 @@ class Names:
     def _by_key(self) -> dict[Hashable, int]:
         places: dict[Hashable, int] = {}
         for place, key in enumerate(map(_key, self._known)):
-            places[key] = len(self._known) if key in places else place
+            if key in places:  # It could mean either of two names, so it means neither.
+                places[key] = len(self._known)
+            else:
+                places[key] = place
         return places
 
 
 def extended(known: Sequence[Hashable], names: Iterable[Hashable]) -> list:
     """Return the known names and then the new ones, each in its first spelling."""
     result = list(known)
+    found = Names(result)
     for name in dict.fromkeys(names):
-        if Names(result).place(name) == len(result):
+        if found.place(name) == len(result):
             result.append(name)
+            found = Names(result)
     return result
 
 
@@ -167,11 +175,16 @@ def warn_of_lookalikes(names: Iterable[Hashable], where: str) -> None:
 
 
 def _key(name: Hashable) -> Hashable:
-    """A time is the same in every library's type, and as ISO text."""
+    """Return what the spellings of a name share.
+
+    A time is the same in every library's type, and as ISO text.
+    """
     if isinstance(name, tuple):
         return tuple(map(_key, name))
     if isinstance(name, str | bytes | date | timedelta) or hasattr(name, "to_timestamp"):
         kind, value = parse(name)
         if kind in (DATE, MOMENT, DURATION):
             return kind, value
-    return loose(text_of(name)) or None if isinstance(name, str | bytes) else name
+    if isinstance(name, str | bytes):
+        return loose(text_of(name)) or None  # A blank name is the missing one.
+    return name

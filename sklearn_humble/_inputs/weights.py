@@ -49,7 +49,8 @@ def training_weights(
         return weight
     if isinstance(class_weight, str) and class_weight == "balanced":
         totals = np.bincount(y, check_weights(weight, len(y)))
-        return _product(weight, (totals.mean() / np.where(totals > 0, totals, 1))[y])
+        by_class = totals.mean() / np.where(totals > 0, totals, 1)
+        return _product(weight, by_class[y])
     if not isinstance(class_weight, Mapping):
         raise ValueError(
             f'class_weight must be a dict, "balanced" or None, got {class_weight!r}.'
@@ -81,7 +82,9 @@ def warn_if_few_rows_outweigh(
     """Name the classes whose handful of rows would make a model unsure of all others."""
     counts, totals = np.bincount(y), np.bincount(y, weight / weight.max())
     shares = totals / totals.sum()
-    heavy = np.flatnonzero((counts < _FEW_ROWS) & (shares > 0.05 + 10 * counts / len(y)))
+    # Far more than its share of the rows, and enough to matter.
+    is_heavy = shares > 10 * counts / len(y) + 0.05
+    heavy = np.flatnonzero((counts < _FEW_ROWS) & is_heavy)
     if len(heavy):
         warn(
             f"The classes {shown(classes[heavy])} have only {counts[heavy].sum()} of the "

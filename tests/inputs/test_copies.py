@@ -99,4 +99,5 @@ def test_a_model_of_copied_rows_knows_them_again():
 def test_one_label_does_for_copies_and_form_letters_but_not_for_flags():
     texts = ["form letter"] * 50 + [f"text {i // 2}" for i in range(100)]
     assert are_same_sets(find_same_cases(texts), texts)
-    assert len(set(find_same_cases(BITS))) == 700
+    for cells in BITS, X[:, :1].round(1), pd.DataFrame(BITS[:, 0]):
+        assert len(set(find_same_cases(cells))) == 700
