@@ -17,7 +17,7 @@ from .._encode.terms import FACTORS, WORD, WORD_PLACES, Vocabulary, keys_of
 from .._encode.text import LONGEST
 from .._encode.text_model import TextModel
 from .._guard.reading import StrangenessReader
-from ._graph import Tensor, total
+from ._graph import Tensor, side_by_side, total
 
 # The tokenizer pads each row to the longest. So texts are first cut into pieces of this
 # many characters, and one long text does not multiply the cost of the others.
@@ -43,7 +43,7 @@ def text_logits(columns: list[Tensor], model: TextModel) -> Tensor:
 def _scores(line: "_Line", vocabulary: Vocabulary, coefficients: np.ndarray) -> Tensor:
     """Return the rows' TF-IDF times the coefficients."""
     hashes, rows = line.words() if vocabulary.analyzer == "words" else line.runs()
-    # One number for each row and term. Counting is twice as fast if they rise by row.
+    # Count by one number for each row and term. These come out sorted, and so by row.
     firsts, counts = (rows * (2**44 + 1) + hashes.op("Mod", 2**44)).distinct()
     hashes, rows = hashes.pick(firsts), rows.pick(firsts)
     places = hashes.position_in(vocabulary.hashes.tolist())
@@ -131,17 +131,22 @@ class _Line:
         self._in_word = line.look_up(np.array(list(map(_is_in_words, table))))
 
     def runs(self) -> tuple[Tensor, Tensor]:
-        """Return the hash and the row of each run of 2 to 4 characters around one word."""
+        """Return the hash and the row of each run of 2 to 4 characters, sorted by row."""
+        # As in `terms._runs`, a run starts at each place and grows by a character a turn.
         keys, space = self._keys, self._is_space
-        row = self._rows.cut(0, -3).op("Max", self._rows.cut(1, -2))
-        sums, valid = keys.cut(0, -3) * FACTORS[0], ~(space.cut(0, -3) & space.cut(1, -2))
-        hashes, rows = [], []
-        for k in 1, 2, 3:
-            sums += keys.cut(k, k - 3 or None) * FACTORS[k]
-            hashes.append(sums.where(valid))
-            rows.append(row.where(valid))
-            valid &= ~space.cut(k, k - 3 or None)
-        return Tensor.append(*hashes), Tensor.append(*rows)
+        sums = keys.cut(0, -3) * FACTORS[0]
+        is_run = ~(space.cut(0, -3) & space.cut(1, -2))
+        hashes, marks = [], []
+        for last, stop in (1, -2), (2, -1), (3, None):
+            sums += keys.cut(last, stop) * FACTORS[last]
+            hashes.append(sums.reshape(-1, 1))
+            marks.append(is_run.reshape(-1, 1))
+            is_run &= ~space.cut(last, stop)
+        are_runs = side_by_side(marks)  # (places, lengths)
+        # A run may start at the space before a text, which has the row 0.
+        rows = self._rows.cut(0, -3).op("Max", self._rows.cut(1, -2))
+        flat = side_by_side(hashes).reshape(-1).where(are_runs.reshape(-1))
+        return flat, rows.pick(are_runs.places())
 
     def words(self) -> tuple[Tensor, Tensor]:
         """Return the hash and the row of each word, and of each pair of neighbours."""
@@ -193,10 +198,23 @@ def _repeat(counts: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _sum_by_row(column: Tensor, rows: Tensor, values: Tensor, width: int = 1) -> Tensor:
-    """Add up (any, width) values into (rows of the column, width)."""
+    """Add up (any, width) values into (rows of the column, width). `rows` must be sorted.
+
+    ScatterND could add them, but onnxruntime's threads then race for a row. So each row's
+    sum is a difference of one running sum, and no index is written twice.
+    """
+    graph = values.graph
+    running = (
+        graph.constant(np.zeros((1, width), values.dtype)).append(values).running_sum()
+    )
+    next_rows = rows.append(np.array([-1], np.int64)).cut(1, None)
+    lasts = (~rows.equals(next_rows)).places()  # The last value of each row that has any.
+    ends = lasts + 1
+    starts = graph.constant(np.zeros(1, np.int64)).append(ends).cut(0, -1)
+    sums = running.pick(ends) - running.pick(starts)
+
     zeros = _zeros(column.size()).reshape(-1, 1) * np.zeros(width, np.int64)
-    zeros = zeros.astype(values.dtype)
-    return zeros.op("ScatterND", rows.reshape(-1, 1), values, reduction="add")
+    return zeros.astype(values.dtype).op("ScatterND", rows.pick(lasts).reshape(-1, 1), sums)
 
 
 def _zeros(length: Tensor) -> Tensor:
