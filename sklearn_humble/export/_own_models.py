@@ -142,7 +142,12 @@ def _place(X: Tensor, space: Space) -> tuple[Tensor, Tensor]:
     if space.indicators.size:
         codes = X.replace(X.isnan(), -1).take(space.indicators[0])
         blocks.append(codes.equals(1.0 * space.indicators[1]).astype(float) * INDICATOR)
-    surplus = (marks * (1.0 * (~space.has_missing & np.isfinite(space.scale)))).sum()
+    was_always_filled = ~space.has_missing & np.isfinite(space.scale)
+    surplus = (marks * (space.gap * was_always_filled)).sum()
+    if space.gap_codes.size:  # The same for the code of a missing category.
+        positions, missing_codes = space.gap_codes
+        is_gap = X.take(positions).equals(missing_codes.astype(float))
+        surplus += is_gap.astype(float).sum() * space.gap
     if space.refuses_empty:
         surplus = surplus.replace((~X.equals(0)).astype(float).sum().equals(0), np.inf)
     return side_by_side(blocks), surplus
