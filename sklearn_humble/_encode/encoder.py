@@ -12,6 +12,7 @@ from itertools import compress
 import numpy as np
 
 from .._folds import assign_folds, folds_by_hash
+from .._folds.copies import find_copies
 from .._hashes import row_hashes
 from .._inputs.cells import MISSING
 from .._inputs.containers import dense
@@ -41,7 +42,7 @@ from .embedding import Embedding, fit_embedding
 from .scaling import NumericFeatures, Scaling, fit_scaling
 from .screening import FEW_COLUMNS, useful_columns
 from .table import Table
-from .text import documents, number_copies
+from .text import documents, main_texts
 from .text_model import TextModel, fit_text_model, tells_of_label
 from .trends import follow_time
 
@@ -275,9 +276,14 @@ def fit_encoder(
     n_columns = data.X.shape[1]
 
     # 1. The folds, and the text model, whose logits join the matrix.
-    text_model, data = _split_and_learn_text(data, n_folds, seed, stream)
+    text_model = None
+    if data.table.text_columns:
+        text_model, data = _split_and_learn_text(data, n_folds, seed, stream)
+    data = replace(data, hashes=row_hashes(data.X, seed))
     if stream:
         data = replace(data, folds=folds_by_hash(np.asarray(data.hashes), n_folds))
+    elif data.folds is None:
+        data = _split(data, n_folds, seed, find_copies(data.X, data.y))
 
     # 2. Which columns to use.
     screen = n_columns > FEW_COLUMNS and not (plain or stream)
@@ -316,31 +322,40 @@ def feature_signs(
     return with_text_logits[features.columns(width)]
 
 
+def _split(
+    data: TrainingSet, n_folds: int, seed: int, copies: np.ndarray | None
+) -> TrainingSet:
+    """Give the rows their folds. Rows with one number in `copies` share a fold."""
+    folds = assign_folds(
+        data.y,
+        n_folds,
+        np.random.default_rng([seed, 0]),
+        groups=data.groups,
+        times=data.times,
+        hashes=data.hashes,
+        copies=copies,
+    )
+    return replace(data, folds=folds)
+
+
 def _split_and_learn_text(
     data: TrainingSet, n_folds: int, seed: int, stream: bool
 ) -> tuple[TextModel | None, TrainingSet]:
     """Give the rows their folds, and the logits that their texts get while held out."""
-    rng, groups = np.random.default_rng([seed, 0]), data.groups
-    if not data.table.text_columns:
-        hashes = row_hashes(data.X, seed)
-        folds = assign_folds(
-            data.y, n_folds, rng, groups=groups, times=data.times, hashes=hashes
-        )
-        return None, replace(data, folds=folds, hashes=hashes)
     texts = _texts(data.table, data.raw)
-    copies = number_copies(texts, data.X[:, data.table.text_columns])
-    if groups is None and data.times is None and copies.max() >= n_folds:
-        groups = copies
-    folds = assign_folds(data.y, n_folds, rng, groups=groups, times=data.times)
+    copies = find_copies(data.X, data.y, main_texts(texts))
+    data = _split(data, n_folds, seed, copies)
+    assert data.folds is not None
     # A stream's first batch may be too small to show what a column says.
     columns = [i for i, own in enumerate(texts) if stream or tells_of_label(own, data.y)]
     if not columns:
-        return None, replace(data, folds=folds, hashes=row_hashes(data.X, seed))
+        return None, data
+    if copies is None:
+        copies = np.arange(len(data.y))
     model, logits = fit_text_model(
-        texts, columns, data.y, data.n_classes, data.weight, folds, copies
+        texts, columns, data.y, data.n_classes, data.weight, data.folds, copies
     )
-    X = np.hstack([data.X, logits])
-    return model, replace(data, X=X, folds=folds, hashes=row_hashes(X, seed))
+    return model, replace(data, X=np.hstack([data.X, logits]))
 
 
 def _choose_columns(

@@ -7,11 +7,11 @@ The matrix holds a text as a category: missing, one that often repeats, or neith
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from .._folds.copies import find_copies
 from .._inputs.cells import TEXT, text_of
 from .._inputs.names import is_missing
 from .._inputs.plain import saved
@@ -25,9 +25,13 @@ from .terms import ACCENTS, fold
 LONGEST = 10_000  # A text is cut after so many characters.
 # A short text with so many rows, and this share of all, is a category as well.
 _OFTEN, _OFTEN_SHARE, _SHORT = 10, 0.005, 100
-_FORM_LETTER = 10  # It has so many times the copies of the median text.
-_FEW_TEXTS, _TEXTS_SEEN = 20, 500
-_CODE = re.compile(r"[!-~]*\d[!-~]*")  # Such as "A-17" or a hash.
+
+# How text is told from categories and ids.
+_FEW_TEXTS = 20  # So few distinct values are categories, unless most of them occur once.
+_RARE_SHARE = 0.1  # Among categories, fewer rows have a value that does not come `_OFTEN`.
+_PHRASE, _SENTENCE = 3, 5  # Mean numbers of words.
+_TEXTS_SEEN, _CHARACTERS_SEEN = 500, 200
+_CODE = re.compile(r"[!-~]*\d[!-~]*")  # Such as "A-17" or a hash. It is no word.
 # Scripts without spaces, and emoji. Two of their characters count as a word.
 _WORD = re.compile(
     r"[\u0e00-\u109f\u1780-\u17ff\u2600-\ua4cf\U0001f000-\U0003ffff]{1,2}|[^\W\d]+"
@@ -44,10 +48,7 @@ class TextReader(CategoryReader):
     @classmethod
     def recognise(cls, column: Column) -> Reader | None:
         """Take the column if the user names it, or if it holds prose or messy names."""
-        is_text = column.is_text
-        if is_text is None:
-            is_text = _looks_like_text(column)
-        if not is_text:
+        if not _is_text(column):
             return None
         missing = Level([""], n_rows=1)
         return cls(number_levels([missing, *_frequent_texts(column)], fewest=1))
@@ -67,45 +68,40 @@ def _frequent_texts(column: Column) -> list[Level]:
     counts = np.array([level.n_rows for level in levels])
     often = max(_OFTEN, _OFTEN_SHARE * counts.sum())
     # Were nearly every text a category, no held-out row would show how a new text fares.
-    if len(counts) > _FEW_TEXTS and counts[counts < often].sum() < 0.1 * counts.sum():
+    n_rare = counts[counts < often].sum()
+    if len(counts) > _FEW_TEXTS and n_rare < _RARE_SHARE * counts.sum():
         return []
     frequent = [level for level in levels if level.n_rows >= often]
     return [level for level in frequent if len(level.names[0]) <= _SHORT]
 
 
-def number_copies(texts: list[list[str]], codes: np.ndarray) -> np.ndarray:
-    """Give one number to the rows that share the text of the longest column.
+def main_texts(texts: list[list[str]]) -> list[str]:
+    """Return the longest column of documents, spelt so that copies of a text are equal."""
+    main = max(texts, key=lambda column: sum(map(len, column)))
+    return [" ".join(fold(text, ACCENTS).split()) for text in main]
 
-    A model knows a copy of a training text by heart, and new rows will seldom be copies.
-    But a missing text, a category or a form letter will come again, so each of their rows
-    has a number of its own.
-    """
-    main = int(np.argmax([sum(map(len, column)) for column in texts]))
-    keys = [" ".join(fold(text, ACCENTS).split()) for text in texts[main]]
-    sizes = Counter(keys)
-    many = _FORM_LETTER * np.median(list(sizes.values()))
-    numbers: dict[object, int] = {}
-    copies = []
-    for key, code in zip(keys, codes[:, main], strict=True):
-        comes_again = sizes[key] >= many or not np.isnan(code)
-        copies.append(numbers.setdefault(object() if comes_again else key, len(numbers)))
-    return np.array(copies)
+
+def main_texts_of(
+    X: Features, categorical_features: Any, text_features: Any
+) -> list[str] | None:
+    """Return the `main_texts` that a model would find in X, or None if it has no text."""
+    raw = as_declared(open_table(X), categorical_features, text_features)
+    if raw.is_matrix:
+        return None
+    texts = [documents(column) for column in raw.columns if _is_text(column)]
+    if not texts:
+        return None
+    return main_texts(texts)
 
 
 def copies_of_texts(
     X: Features, categorical_features: Any, text_features: Any
 ) -> np.ndarray | None:
-    """Return `number_copies` for a wrapper, or None if no text of X has a copy."""
-    raw = as_declared(open_table(X), categorical_features, text_features)
-    texts, codes = [], []
-    for column in [] if raw.is_matrix else raw.columns:
-        if reader := TextReader.recognise(column):
-            texts.append(documents(column))
-            codes.append(reader.read(column))
-    if not texts:
+    """Return `find_copies` of the texts, or None if X has no text."""
+    texts = main_texts_of(X, categorical_features, text_features)
+    if texts is None:
         return None
-    copies = number_copies(texts, np.column_stack(codes))
-    return copies if 0 < copies.max() < len(copies) - 1 else None
+    return find_copies(X, None, texts)
 
 
 def documents(column: Column) -> list[str]:
@@ -116,43 +112,49 @@ def documents(column: Column) -> list[str]:
     return texts[places].tolist()
 
 
-def _looks_like_text(column: Column) -> bool:
-    if column.values.dtype != object and column.values.dtype.kind not in "UT":
+def _is_text(column: Column) -> bool:
+    """Take the user's word, or else look for prose or messy names."""
+    if column.is_text is not None:
+        return column.is_text
+    if column.values.dtype.kind not in "OUT" or column.is_categorical:
         return False
-    if column.is_categorical or column.measure is not None or formatted_cell(column):
+    if column.measure is not None or formatted_cell(column):  # Numbers or dates.
         return False
-    cells, rows = column.distinct
-    filled = ~is_missing(np.fromiter(cells, object))
-    counts, texts = (
-        np.bincount(rows)[filled],
-        sorted(text_of(c)[:200] for c in compress(cells, filled)),
-    )
+    cells, places = column.distinct
+    is_filled = ~is_missing(np.fromiter(cells, object))
+    counts = np.bincount(places)[is_filled]  # The rows of each distinct value.
+    single_share = (counts == 1).sum() / counts.sum()
+    rare_share = counts[counts < _OFTEN].sum() / counts.sum()
+    is_few = len(counts) <= _FEW_TEXTS
+    if is_few and single_share <= 0.5 and not column.is_document:
+        return False
+
+    # The words of some values. "Order 17" and "Order 18" are one phrase.
+    texts = sorted(text_of(cells[i])[:_CHARACTERS_SEEN] for i in np.flatnonzero(is_filled))
     sample = [text.casefold() for text in texts[:: 1 + len(texts) // _TEXTS_SEEN]]
     phrases = {tuple(_WORD.findall(_CODE.sub(" ", text))) for text in sample} - {()}
     if len(phrases) < 2:
         return False
-    n_words, rare = (
-        np.mean(list(map(len, phrases))),
-        counts[counts < _OFTEN].sum() / counts.sum(),
-    )
-    if column.is_document and (n_words >= 1.5 or len(texts) <= _FEW_TEXTS):
+    n_words = np.mean([len(phrase) for phrase in phrases])
+    if column.is_document or n_words >= _SENTENCE:
         return True
-    single = (counts == 1).sum() / counts.sum()
-    if len(texts) <= _FEW_TEXTS:
-        return bool(n_words >= 3 and single > 0.5)
-    if n_words >= 3:
-        return bool(rare >= 0.05 or (n_words >= 5 and len(phrases) > 2 * _FEW_TEXTS))
-    return rare >= 0.1 and _are_messy_names(sample, phrases, single)
-
-
-def _are_messy_names(
-    sample: list[str], phrases: set[tuple[str, ...]], single: float
-) -> bool:
-    """Clean categories seldom share words, and codes made of letters have one length."""
-    if len(phrases) <= max(_FEW_TEXTS, 0.3 * len(sample)):
+    if rare_share < _RARE_SHARE:
         return False
-    uses = Counter(word for phrase in phrases for word in set(phrase))
-    if np.mean([max(map(uses.__getitem__, phrase)) > 1 for phrase in phrases]) >= 0.3:
+    if n_words >= _PHRASE:
         return True
+    if is_few:
+        return False
+    return _share_words(phrases) or (single_share >= 0.3 and _are_free_words(sample))
+
+
+def _share_words(phrases: set[tuple[str, ...]]) -> bool:
+    """Tell whether many have a word of another, as job titles do and categories do not."""
+    n_phrases_with = Counter(word for phrase in phrases for word in set(phrase))
+    shares = [any(n_phrases_with[word] > 1 for word in phrase) for phrase in phrases]
+    return bool(np.mean(shares) >= 0.3)
+
+
+def _are_free_words(sample: list[str]) -> bool:
+    """Tell words that people typed from codes made of letters, which have few lengths."""
     lengths = [len(text) for text in sample if text.replace(" ", "").isalpha()]
-    return single >= 0.3 and len(lengths) > len(sample) / 2 and len(set(lengths)) > 3
+    return len(lengths) > len(sample) / 2 and len(set(lengths)) > 3

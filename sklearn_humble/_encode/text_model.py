@@ -42,6 +42,9 @@ _MOST_COEFFICIENTS = 5_000_000  # In all of them.
 _N_LEARNERS = 2
 # So many out-of-fold logits are remembered after a fit, and in a stream.
 _REMEMBERED, _REMEMBERED_IN_A_STREAM = 2**19, 2**21
+# Among fewer distinct rows or texts than this, one that comes again in a stream is a new
+# copy, and not the same one on a later pass.
+FEW_IN_A_STREAM = 100
 # A batch of a stream is fitted with this C, as of a logistic regression, times its share of
 # all the texts so far. So many more are counted, or a young stream would jump about.
 _STREAM_C, _PRIOR_TEXTS = 200.0, 1000
@@ -92,7 +95,7 @@ class TextModel:
         """Learn a stream's batch, and return the logits that its rows had before that."""
         logits, hashes = self.logits(texts), _row_hashes(texts)
         places = places_in(self.hashes, hashes)
-        is_known = places >= 0
+        is_known = (places >= 0) & (len(self.hashes) >= FEW_IN_A_STREAM)
         logits[is_known] = self.held_out[places[is_known]]
         new = np.flatnonzero(~is_known)
         if not (len(new) and self.learns):
@@ -102,9 +105,10 @@ class TextModel:
         model = self._trained(new_texts, logits[new], y[new], weight[new] / weight.mean())
 
         # Remember the texts of the least hashes, which are a random sample of them all.
-        hashes, rows = np.unique(np.append(self.hashes, hashes[new]), return_index=True)
+        # The new ones come first, so that a text that was learnt again has its new logits.
+        hashes, rows = np.unique(np.append(hashes[new], self.hashes), return_index=True)
         n_kept = _REMEMBERED_IN_A_STREAM // len(self.intercept)
-        held_out = np.vstack([self.held_out, logits[new]])[rows[:n_kept]]
+        held_out = np.vstack([logits[new], self.held_out])[rows[:n_kept]]
         return replace(model, hashes=hashes[:n_kept], held_out=held_out), logits
 
     def _trained(

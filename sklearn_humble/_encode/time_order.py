@@ -1,7 +1,15 @@
-"""Rows in time order: which column says when each row happened."""
+"""Rows in time order: which column says when each row happened.
+
+The rows are in time order if they follow a column of dates, an index of dates, or a column
+of numbers whose name says that it is a time. Any other number may be an amount, whatever
+its range, so it is a time only if the user says so. `trends.py` acts on the order.
+
+The wrappers ask too. Their X may be meant for another library, so only the columns that may
+hold times are opened.
+"""
 
 import re
-from collections.abc import Sized
+from collections.abc import Collection, Sized
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from numbers import Integral, Real
@@ -12,6 +20,7 @@ from scipy import sparse
 from scipy.stats import rankdata
 
 from .._inputs.cells import DATE, MOMENT, NUMBER, parse
+from .._inputs.checks import warn
 from .._inputs.containers import cells_in, columns_in, table_shape, take_columns, take_rows
 from .._inputs.groups import By, locate, read_column
 from .._inputs.labels import is_auto
@@ -20,25 +29,27 @@ from .._inputs.types import Features
 from .column import Column, open_table
 from .dates import unix_unit
 
-# The rows follow a column if its rank correlation with their order is above this, and so
-# many standard errors above that of shuffled rows.
+# The rows follow a column of times if its rank correlation with their order is above this,
+# and so many standard errors above that of shuffled rows.
 _IN_ORDER, _STANDARD_ERRORS = 0.5, 4
 _FEWEST_TIMES = 3
 _AS_CLOSELY = 0.05  # Correlations that differ by less are taken for equal.
+# A number rises or falls with time, or with the rows, above this rank correlation.
+TRENDING = 0.95
+_ROWS_SEEN = 100  # A look at so many evenly spaced rows tells what a column holds.
+# For a name in lower case, with spaces between its words: "created at", "order date".
 _TIME_NAME = re.compile(
     r"time|day|week|month|quarter|year|period|epoch|ts|.+ at"
     r"|(.+ )?(date|datetime|timestamp)"
 )
-_ROWS_SEEN = 30  # A look at so many rows tells which columns may hold times.
-
-TRENDING = 0.95  # A feature's rank correlation with time.
+_UTC_OFFSET = re.compile(r":.*([+-][\d:]+)$")  # After the time of day in ISO text.
 
 
 @dataclass(frozen=True)
 class Times:
     """When each row happened."""
 
-    values: np.ndarray  # For dates, seconds since 1970, in UTC if they have a zone.
+    values: np.ndarray  # (rows,). Dates in seconds since 1970; in UTC if they have a zone.
     position: int | None  # Of the column in X, or None for a frame's index.
     name: object
     is_dated: bool
@@ -57,18 +68,71 @@ def find_times(X: Features, time_column: Any = "auto") -> Times | None:
     if not is_auto(time_column):
         return _named_times(X, time_column)
     columns = _possible_times(X)
-    follows = {key: _closeness_to_order(column) for key, column in columns.items()}
-    if not (best := max(follows.values(), default=0)):
+    closeness = {key: _closeness_to_order(column) for key, column in columns.items()}
+    best = max(closeness.values(), default=0)
+    if not best:
         return None
-    close = [_times(X, columns[k], k) for k in columns if follows[k] > best - _AS_CLOSELY]
-    return max(close, key=lambda times: (times.is_dated, len(np.unique(times.values))))
+    candidates = []
+    for position, column in columns.items():
+        if closeness[position] > best - _AS_CLOSELY:
+            candidates.append(_times(X, column, position))
+    return max(candidates, key=lambda times: (times.is_dated, len(np.unique(times.values))))
 
 
 def has_dates(X: Features) -> bool:
-    """Tell whether any column holds dates, or the index does."""
-    return any(
-        column.parsed[1].keys() & {DATE, MOMENT} for column in _possible_times(X).values()
+    """Tell whether a column or the index holds dates that the rows are not sorted by."""
+    for column in filter(_holds_dates, _possible_times(X).values()):
+        values = column.parsed.numbers
+        steps = np.diff(values[np.isfinite(values)])
+        if (steps > 0).any() and (steps < 0).any():
+            return True
+    return False
+
+
+def warn_if_rows_follow_a_number(
+    X: Features, remedy: str, ignoring: Collection[int] = ()
+) -> None:
+    """Name a number by which rows without a known time are sorted.
+
+    It may be a time, such as 20200131 or a running policy number, and then held-out rows
+    that lie among the training rows flatter a model. Only the user knows. A table of fewer
+    than `_ROWS_SEEN` rows is not checked, nor are the columns at the positions `ignoring`.
+    """
+    sample = _sample(X)
+    if sample is None or table_shape(X)[0] < _ROWS_SEEN:
+        return
+    numbers = _numbers_in(sample)
+    is_followed = abs(rank_correlations(numbers, np.arange(len(numbers)))) > TRENDING
+    is_followed &= _is_mostly(~np.isnan(numbers))
+    is_followed[list(ignoring)] = False
+    if not is_followed.any():
+        return
+    position = int(is_followed.argmax())
+    name = (columns_in(X) or range(sample.shape[1]))[position]
+    first, *_, last = sample[~np.isnan(numbers[:, position]), position]
+    warn(
+        f"The rows follow the column {name!r}, from {first} to {last}, which is read as an "
+        "amount. If it says when a row happened, as a date in digits or a running number "
+        f"does, the model will be too sure of later rows. {remedy}"
     )
+
+
+def rank_correlations(features: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return Spearman's correlation of each of the (rows, features) with (rows,) times.
+
+    Each is taken over the rows in which the feature is known. It is 0 for a constant.
+    """
+    known = ~np.isnan(features)
+    n_known = known.sum(axis=0).clip(min=1)
+
+    def centred(ranks: np.ndarray) -> np.ndarray:
+        mean = (known * ranks).sum(axis=0) / n_known
+        return known * (ranks - mean)
+
+    a = centred(rankdata(np.where(known, features, np.inf), axis=0))
+    b = centred(rankdata(times)[:, None])
+    norms = np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0))
+    return (a * b).sum(axis=0) / norms.clip(min=1e-9)
 
 
 def _named_times(X: Features, time_column: Any) -> Times | None:
@@ -77,43 +141,61 @@ def _named_times(X: Features, time_column: Any) -> Times | None:
             'time_column must be "auto", None, or the name or the position of a column, '
             f"got {time_column!r}."
         )
-    position, index = None, _dated_index(X)
-    if time_column in columns_in(X) or time_column not in columns_in(index):
-        position = cast(list, locate(cast(By, time_column), X, "time_column"))[1]
+    if time_column not in columns_in(X) and time_column in columns_in(_dated_index(X)):
+        position = None
+    else:
+        _, position = cast(list, locate(cast(By, time_column), X, "time_column"))
     column = _column_at(X, position)
     if column.measure is None:
         raise ValueError(
             f"time_column={time_column!r} must hold dates or numbers, got "
             f"{shown(cells_in(column.values[:3]))}."
         )
-    values = column.parsed[0]
+    values = column.parsed.numbers
     if len(np.unique(values[np.isfinite(values)])) < 2:  # As in a fold of one year.
         return None
     return _times(X, column, position)
 
 
 def _times(X: Features, column: Column, position: int | None) -> Times:
-    """A row without a time lies between its neighbours, if the rows are in order.
-
-    Otherwise it counts as the earliest, so that it never passes for a later row.
-    """
-    values = column.parsed[0].astype(np.float64)
+    """Read a column that is known to be the time."""
+    values = column.parsed.numbers.astype(np.float64)
     known = np.flatnonzero(np.isfinite(values))
+    # A row without a time lies between its neighbours, if the rows are in order. Otherwise
+    # it counts as the earliest, so that it never passes for a later row.
     if len(known) < len(values) and _closeness_to_order(column):
         values = np.interp(np.arange(len(values)), known, values[known])
     values[~np.isfinite(values)] = values[known].min()
-    if column.parsed[1].keys() & {DATE, MOMENT}:
-        return Times(values, position, column.name, True, _zone(X, position, known[-1]))
-    if column.measure == NUMBER and (unit := unix_unit(values)):
-        return Times(values / unit, position, column.name, True, unix_unit=unit)
-    return Times(values, position, column.name, False)
+
+    if _holds_dates(column):
+        zone = _zone(X, position, row=known[-1])
+        return Times(values, position, column.name, is_dated=True, zone=zone)
+    unit = unix_unit(values)
+    if column.measure == NUMBER and unit is not None:
+        return Times(values / unit, position, column.name, is_dated=True, unix_unit=unit)
+    return Times(values, position, column.name, is_dated=False)
+
+
+def _closeness_to_order(column: Column) -> float:
+    """Return how closely the rows follow a column, up or down, or 0 if they do not.
+
+    It is their rank correlation, over that of the same values when sorted. So sorted rows
+    have 1, however many of them share a time.
+    """
+    values = column.parsed.numbers
+    ranks = rankdata(values[np.isfinite(values)])
+    if len(np.unique(ranks)) < _FEWEST_TIMES:
+        return 0.0
+    correlations = np.corrcoef([np.arange(len(ranks)), ranks, np.sort(ranks)])
+    found, if_sorted = abs(correlations[0, 1:])
+    beyond_chance = _STANDARD_ERRORS / np.sqrt(len(ranks))
+    if found < max(_IN_ORDER * if_sorted, beyond_chance):
+        return 0.0
+    return float(found / if_sorted)
 
 
 def _possible_times(X: Features) -> dict[int | None, Column]:
-    """Open the columns that may hold times, by position, and a dated index as None.
-
-    X may be meant for another library, so the other columns are left alone.
-    """
+    """Open the columns that may hold times, by position, and a dated index as None."""
     positions: list[int | None] = [*_time_positions(X)]
     if _dated_index(X) is not None:
         positions.append(None)
@@ -121,43 +203,65 @@ def _possible_times(X: Features) -> dict[int | None, Column]:
 
 
 def _time_positions(X: Features) -> list[int]:
-    """Find dates, and numbers whose name or range says that they are times."""
-    shape, names = table_shape(X), columns_in(X)
-    if sparse.issparse(X) or not (isinstance(X, Sized) and len(shape) == 2 and shape[0]):
+    """Find the columns of dates, and those of numbers whose name says "time"."""
+    sample, names = _sample(X), columns_in(X)
+    if sample is None or (sample.dtype != object and not names):
         return []
-    some = take_rows(X, np.linspace(0, shape[0] - 1, _ROWS_SEEN).astype(np.intp))
-    if hasattr(some, "iloc"):  # One conversion is far quicker than one for each column.
-        some = some.to_numpy(object)
-    likely = list(range(shape[1]))
-    if isinstance(some, np.ndarray) and some.dtype.kind in "biufc":
-        likely = np.flatnonzero((abs(np.asarray(some)) > 1e8).any(axis=0)).tolist()
     positions = []
-    for position in likely:
-        cells = cells_in(read_column(some, None, position))
-        numbers = np.array(
-            [cell for cell in cells if isinstance(cell, float | Real)], float
-        )
-        numbers = numbers[np.isfinite(numbers)]
-        if len(numbers) > len(cells) / 2:
-            is_time = unix_unit(numbers) or (names and _is_time_name(names[position]))
-        else:
-            is_time = sum(map(_is_date, cells)) > len(cells) / 2
-        if is_time:
+    for position, cells in enumerate(sample.T):
+        is_time = np.fromiter(map(_is_date, cells), bool)
+        if names and _is_time_name(names[position]):
+            is_time |= ~np.isnan(_numbers_in(cells))
+        if _is_mostly(is_time):
             positions.append(position)
     return positions
 
 
+def _sample(X: Features) -> np.ndarray | None:
+    """Return evenly spaced (rows, columns) of numbers or objects, if X is a dense table."""
+    shape = table_shape(X)
+    if sparse.issparse(X) or not (isinstance(X, Sized) and len(shape) == 2 and all(shape)):
+        return None
+    some = take_rows(X, np.linspace(0, shape[0] - 1, _ROWS_SEEN).astype(np.intp))
+    if isinstance(some, np.ndarray) and some.dtype.kind in "biuf":
+        return np.asarray(some)
+    if hasattr(some, "iloc"):  # One conversion is far quicker than one for each column.
+        return some.to_numpy(object)
+    columns = [cells_in(read_column(some, None, j)) for j in range(shape[1])]
+    return np.column_stack(columns)
+
+
+def _numbers_in(cells: np.ndarray) -> np.ndarray:
+    """Return cells of any shape as floats, with NaN for all that is no number."""
+    if cells.dtype != object:
+        return cells.astype(np.float64)
+    number_types = {kind for kind in set(map(type, cells.flat)) if issubclass(kind, Real)}
+    is_number = np.array([type(cell) in number_types for cell in cells.flat])
+    return np.where(is_number.reshape(cells.shape), cells, np.nan).astype(np.float64)
+
+
+def _is_mostly(marks: np.ndarray) -> np.ndarray:
+    return marks.mean(axis=0) > 0.5
+
+
 def _is_time_name(name: object) -> bool:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", str(name))
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", str(name))  # Also those of "createdAt".
     return bool(_TIME_NAME.fullmatch(" ".join(words).lower()))
 
 
 def _is_date(cell: object) -> bool:
-    if isinstance(cell, float | Real | np.ndarray):
+    # Most cells are ruled out without parsing them. An ISO date has hyphens.
+    if isinstance(cell, str):
+        if "-" not in cell:
+            return False
+    elif isinstance(cell, int | float | np.number | np.ndarray):
         return False
-    if isinstance(cell, str) and cell.strip()[4:5] != "-":
-        return False
-    return parse(cell)[0] in (DATE, MOMENT)
+    kind, _ = parse(cell)
+    return kind in (DATE, MOMENT)
+
+
+def _holds_dates(column: Column) -> bool:
+    return bool(column.parsed.cells_by_kind.keys() & {DATE, MOMENT})
 
 
 def _dated_index(X: Features) -> Features | None:
@@ -174,7 +278,9 @@ def _dated_index(X: Features) -> Features | None:
 
 def _alone(X: Features, position: int | None) -> Features:
     """Return a table of one column of X, or of its index."""
-    return _dated_index(X) if position is None else take_columns(X, [position])
+    if position is None:
+        return _dated_index(X)
+    return take_columns(X, [position])
 
 
 def _column_at(X: Features, position: int | None) -> Column:
@@ -187,34 +293,6 @@ def _zone(X: Features, position: int | None, row: int) -> tzinfo | None:
     """Return the zone of one cell, or the offset that its ISO text ends in."""
     table = take_rows(_alone(X, position), np.array([row]))
     cell = cells_in(read_column(table, None, 0))[0]
-    if isinstance(cell, str) and (offset := re.search(r":.*([+-][\d:]+)$", cell.strip())):
+    if isinstance(cell, str) and (offset := _UTC_OFFSET.search(cell.strip())):
         cell = datetime.strptime(offset[1], "%z")
     return getattr(cell, "tzinfo", None)
-
-
-def _closeness_to_order(column: Column) -> float:
-    """Return how closely the rows follow a column, up or down, or 0 if they do not.
-
-    It is their rank correlation, over that of the same values when sorted.
-    """
-    values = column.parsed[0]
-    ranks = rankdata(values[np.isfinite(values)])
-    if len(np.unique(ranks)) < _FEWEST_TIMES:
-        return 0.0
-    found, if_sorted = abs(
-        np.corrcoef([np.arange(len(ranks)), ranks, np.sort(ranks)])[0, 1:]
-    )
-    if found < max(_IN_ORDER * if_sorted, _STANDARD_ERRORS / np.sqrt(len(ranks))):
-        return 0.0
-    return float(found / if_sorted)
-
-
-def rank_correlations(features: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Return Spearman's, over the rows in which each feature is known."""
-    known = ~np.isnan(features)
-    ranks = rankdata(np.where(known, features, np.inf), axis=0), rankdata(times)[:, None]
-    n = known.sum(axis=0).clip(1)
-    a, b = (known * (r - (known * r).sum(axis=0) / n) for r in ranks)
-    return (a * b).sum(axis=0) / np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0)).clip(
-        1e-9
-    )

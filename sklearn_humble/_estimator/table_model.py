@@ -13,7 +13,7 @@ from .._encode.dates import UnixTimeReader
 from .._encode.encoder import TREND, Encoder, TrainingSet, fit_encoder
 from .._encode.numbers import NumberReader
 from .._encode.table import fit_table
-from .._encode.time_order import Times, find_times
+from .._encode.time_order import Times, find_times, warn_if_rows_follow_a_number
 from .._encode.trends import label_follows_time
 from .._inputs.checks import warn
 from .._inputs.containers import count_rows
@@ -29,6 +29,10 @@ from .offers import OutOfFold
 from .own_rows import sketch_rows
 
 _FEWEST_ROWS = 10  # A class of fewer rows is hard to judge whatever their groups are.
+_NAME_THE_TIME = (
+    "Name it in time_column, or drop it. If it is an amount by which the rows were merely "
+    "sorted, pass time_column=None."
+)
 
 
 class TableModel(BaseAbstainer):
@@ -109,6 +113,8 @@ class TableModel(BaseAbstainer):
         data = TrainingSet(table, raw, matrix, codes, n_classes, weight, rows, numbers)
         data = replace(data, signs=column_signs(self.monotonic_cst, data))
         if (times := find_times(X, self.time_column)) is None:
+            if is_auto(self.time_column):
+                warn_if_rows_follow_a_number(X, _NAME_THE_TIME, ignoring=table.categories)
             return data
         self._say(f"The folds follow time, by the column {times.name!r}.")
         return _in_time_order(data, times)

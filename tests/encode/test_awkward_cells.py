@@ -46,6 +46,13 @@ def frame(values, dtype=None):
         ([f"{month:02}/2015" for month in range(1, 13)] * 20, "parse_dates="),
         (list(DAYS.strftime("%a, %d %b %Y %H:%M:%S GMT")), "parse_dates="),
         (list(DAYS.strftime("%d-%m-%Y 9.59")), "parse_dates="),
+        (list(DAYS.strftime("%b-%y")), "parse_dates="),
+        (list(DAYS.strftime("%B %Y")), "parse_dates="),
+        (list(DAYS.strftime("%A, %B %d, %Y at 9:30 PM")), "parse_dates="),
+        *(
+            ([form.format(k) for k in range(800, 900)], "converters=")
+            for form in ("USD {}", "kr {}", "Rs. {}", "R${}", "-CHF {}", "EUR{}.50")
+        ),
         (list(DAYS.strftime("%Y\u5e74%m\u6708%d\u65e5")), "parse_dates="),
     ],
 )
@@ -60,6 +67,8 @@ def test_a_format_is_named_with_the_option_that_parses_it(cells, option):
         ["18-29", "30-44", "45-60", "> 60"],
         [f"store {k}" for k in range(40)],
         [f"A-{k}-{k % 3}" for k in range(40)],
+        [f"SKU-{k}" for k in range(40)],
+        [f"market {k}" for k in range(40)],
     ],
 )
 def test_bands_and_numbered_names_are_no_format(cells):

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
-from onnxruntime import InferenceSession
+from onnxruntime import InferenceSession, SessionOptions
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 
@@ -97,6 +97,27 @@ def letters(n, length):
 )
 def test_prose_and_messy_names_are_told_from_ids_and_categories(cells, is_text):
     assert bool(text.TextReader.recognise(Column("x", np.array(cells, object)))) == is_text
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "card payment to {shop} ref {number} on {day}",
+        "{day}/03/2024 card payment to {shop} {number}",
+        "POS {number} {shop}-purchase",
+        "{shop} ref {number}",
+    ],
+)
+def test_memos_are_text(small, rng, form):
+    shops = rng.choice(["shell", "esso", "tesco", "aldi"], 300)
+    memos = [
+        form.format(shop=shop, number=rng.integers(10_000), day=rng.integers(1, 29))
+        for shop in shops
+    ]
+    X, is_fuel = pd.DataFrame({"memo": memos}), np.isin(shops, ["shell", "esso"])
+    assert (
+        small(max_iter=2).fit(X[:200], is_fuel[:200]).score(X[200:], is_fuel[200:]) > 0.97
+    )
 
 
 def test_documents_in_any_container_and_case(router):
@@ -218,13 +239,11 @@ def test_fits_in_threads_give_one_model_and_leave_no_filter(small):
     assert warnings.filters == filters
 
 
-@pytest.mark.parametrize(
-    ("n_copies", "order"), [(4, {}), (12, {}), (4, {"time_column": "t"})]
-)
-def test_copies_with_random_labels_leave_the_model_unsure(small, n_copies, order):
+@pytest.mark.parametrize(("n_copies", "time"), [(4, None), (12, None), (4, "t")])
+def test_copies_with_random_labels_leave_the_model_unsure(small, n_copies, time):
     labels = np.tile(np.random.default_rng(5).integers(2, size=100), n_copies)
     X = pd.DataFrame({"body": TEXTS[:100] * n_copies, "t": range(100 * n_copies)})
-    model = small(gamma=0, max_iter=10, **order).fit(X, labels)
+    model = small(gamma=0, max_iter=10, time_column=time).fit(X, labels)
     assert model.predict_proba(X[:100].assign(body=NEW)).max(axis=1).mean() < 0.65
 
 
@@ -292,6 +311,19 @@ def test_the_graph_reads_any_script_as_predict_does(router):
     proba = session.run(["probabilities"], {"X": np.array(rows, object)[:, None]})[0]
     assert_allclose(proba, router.predict_proba(rows), atol=1e-5)
     assert session.run(None, {"X": np.empty((0, 1), object)})[2].shape == (0, 3)
+
+
+def test_the_graph_gives_the_same_in_any_number_of_threads(router):
+    guard = NoveltyAbstainer(FrozenEstimator(router)).fit(TEXTS, y)
+    graph, options = to_onnx(guard, TEXTS[:20]), SessionOptions()
+    options.intra_op_num_threads = 8
+    session = InferenceSession(graph.SerializeToString(), options)
+    rows = [" ".join(NEW[k:]) for k in range(0, 30, 3)] + NEW
+    for _ in range(10):
+        (proba,) = session.run(["probabilities"], {"X": np.array(rows, object)[:, None]})
+        assert_allclose(proba, guard.predict_proba(rows), atol=1e-5)
+    # A race shows only now and then, so rule out what causes it, in subgraphs too.
+    assert b"reduction" not in graph.SerializeToString()
 
 
 @pytest.mark.parametrize("n_noise", [0, 50])

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -56,9 +57,10 @@ IN_ORDER = np.arange(len(y))
         (X.iloc[np.r_[1, 0, IN_ORDER[2:]]], 1),
         (X.iloc[np.r_[IN_ORDER[1:], 0]], 1),
         (X.iloc[np.r_[IN_ORDER, SHUFFLED[:300]]], 1),
-        (X.assign(when=UNIX), 1),
-        (X.assign(when=UNIX * 1000).to_numpy(), 1),
-        (X.assign(when=UNIX).iloc[SHUFFLED], None),
+        (X[["x"]].assign(ts=UNIX), 1),
+        (X[["x"]].assign(ts=UNIX).iloc[SHUFFLED], None),
+        (X[["x"]].assign(revenue=UNIX), None),
+        (X.assign(when=UNIX * 1000).to_numpy(), None),
         (X[["x"]].assign(time=IN_ORDER), 1),
         (X[["x"]].assign(createdAt=IN_ORDER), 1),
         (X[["x"]].assign(income=IN_ORDER * 100), None),
@@ -90,9 +92,45 @@ def test_an_index_of_dates_is_followed_in_its_own_zone(small):
 @pytest.mark.parametrize("unit", [1, 1000])
 def test_unix_times_give_the_model_of_the_same_dates(small, unit):
     dates, numbers = X.assign(when=X["when"].dt.floor("s")), X.assign(when=UNIX * unit)
-    models = [small(max_iter=3, gamma=0).fit(table, y) for table in (dates, numbers)]
+    model = small(max_iter=3, gamma=0, time_column="when")
+    models = [clone(model).fit(table, y) for table in (dates, numbers)]
     assert models[1].columns_["kind"].tolist() == ["numbers", "time"]
     assert_allclose(models[1].predict_proba(numbers), models[0].predict_proba(dates))
+
+
+def test_a_revenue_in_the_range_of_unix_times_is_an_amount(small):
+    firms = X[["x"]].assign(revenue=np.linspace(0.7e9, 2.4e9, len(X)))
+    is_large = firms["revenue"] > 2.2e9
+    with pytest.warns(UserWarning, match="follow the column 'revenue'"):
+        model = small(max_iter=5).fit(firms, is_large)
+    assert model.time_column_ is None
+    assert model.score(firms, is_large) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("table", "named"),
+    [
+        (
+            X[["x"]].assign(order_dt=X["when"].dt.strftime("%Y%m%d").astype(int)),
+            "'order_dt', from 20230101 to 20231231",
+        ),
+        (pl.DataFrame({"x": X["x"], "PolicyNumber": 9000 - IN_ORDER}), "'PolicyNumber'"),
+        (X[["x"]].assign(seen=UNIX.mask(X["x"] > 1), kind="a"), "'seen'"),
+        (X.assign(when=UNIX + 1e6 * X["x"]).to_numpy(), "1, from"),
+    ],
+)
+def test_a_number_that_the_rows_follow_is_named(small, table, named):
+    model = small(max_iter=1, gamma=0)
+    with pytest.warns(UserWarning, match=f"follow the column {named}.*time_column"):
+        model.fit(table, y)
+    assert model.set_params(time_column=1).fit(table, y).time_column_ is not None
+    assert model.set_params(time_column=None).fit(table, y).time_column_ is None
+
+
+def test_sorted_codes_and_a_number_beside_the_time_are_not_named(small):
+    stores = X.assign(store=IN_ORDER // 100)
+    small(max_iter=1, gamma=0).fit(stores, y)
+    small(max_iter=1, gamma=0, categorical_features=[1]).fit(stores[["x", "store"]], y)
 
 
 def test_a_named_column_of_one_time_is_no_time_order():
