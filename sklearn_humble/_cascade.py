@@ -13,46 +13,54 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
 from ._estimator.base import BaseAbstainer, objective_of
+from ._estimator.offers import rule_is_used
 from ._estimator.own_rows import sketch_rows
+from ._estimator.progress import CallbackSupportMixin, with_callbacks
 from ._folds import Split
 from ._inputs.checks import are_pairs, as_floats, check_number, check_option, warn
 from ._inputs.containers import column_names, count_rows, refuse_lazy, take_rows
-from ._inputs.labels import check_labels, check_same_type, choose_marker, encode
+from ._inputs.labels import (
+    check_class_count,
+    check_labels,
+    check_same_type,
+    choose_marker,
+    encode,
+)
 from ._inputs.names import respelt, shown
 from ._inputs.types import Estimator, Features, Label, Labels, Seed, Weights
 from ._inputs.weights import check_weights
 from ._rules.cascade import Prices, asked, cascade_codes, choose_thresholds, outcome_of
-from ._rules.decisions import (
-    Decisions,
-    Opinion,
-    Request,
-    answer_or_abstain,
-    laxest_threshold,
-)
-from ._rules.limits import RANGES, Target
+from ._rules.cuts import Scale
+from ._rules.decisions import Decisions, Opinion, Request, answer_or_abstain
+from ._rules.limits import RANGES, Layout, Target
 from ._rules.scored import ScoredRows
-from ._rules.thresholds import Layout, fitted_limits, warn_of_missed_classes
+from ._rules.shortfalls import warn_of_missed_classes
+from ._rules.thresholds import fitted_limits
 from ._wrapping.cross_fit import (
-    ConfidenceScorer,
     FitJob,
     Splitter,
     calibration_split,
-    check_rows_are_new,
     is_pairwise,
-    known_rows,
     make_splits,
+)
+from ._wrapping.fit_params import fit_router, gives_probabilities, inner_params
+from ._wrapping.held_out import (
+    ConfidenceScorer,
+    check_rows_are_new,
+    known_rows,
+    score_by_own_folds,
     score_folds,
     score_held_out,
     true_codes,
 )
-from ._wrapping.fit_params import fit_router, gives_probabilities, inner_params
-from ._wrapping.nesting import gamma_of, never_answered
+from ._wrapping.nesting import check_limits_are_kept, gamma_of, never_answered
+from ._wrapping.progress import Progress, reporting
 from ._wrapping.reading import check_column_order, opinion_over, trained_order
 
 _ON_ERROR = "raise", "abstain"
 
 
-class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
+class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
     """Let each row go no further down a list of models than it must.
 
     A stage answers the rows whose top probability reaches its threshold, and passes on
@@ -78,7 +86,7 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
         calibration rows, and there is no refit. See :doc:`/guarantee`.
     delta : float in (0, 1) or None, default=0.1
         The chance that the bound fails. With None there is no guarantee: `max_risk` is
-        met on the held-out rows of all folds, and the stages are refitted.
+        met on the held-out rows of all folds, and the stages are trained on all rows.
     cv : int, cross-validation splitter or iterable of splits, default=5
         As in :class:`ThresholdAbstainer`. It is not used if all stages are frozen.
     abstain_label : str or number, default="auto"
@@ -150,6 +158,7 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
         self.random_state = random_state
         self.on_error = on_error
 
+    @with_callbacks
     def fit(
         self,
         X: Features,
@@ -169,7 +178,8 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the reward and for the stages. A guarantee refuses them.
         groups : array-like of shape (n_samples,), default=None
-            Labels of related rows, which share a fold. A guarantee refuses them.
+            Labels of related rows, which share a fold. A guarantee then holds for a
+            random row of a new group.
         **fit_params : dict
             With metadata routing on, passed to the stages that request them.
 
@@ -181,19 +191,26 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
         _check_stages(self.stages, list(self.get_params(deep=False)))
         check_option(self.on_error, "on_error", _ON_ERROR)
         costs = _stage_costs(self.costs, [name for name, _ in self.stages])
-        with self._all_or_nothing():
+        with reporting(self) as progress, self._all_or_nothing():
             target = self._target(sample_weight, groups)
             refuse_lazy(X)
             X, y = indexable(X, check_labels(y))
+            if self._trained_stages():
+                check_class_count(len(np.unique(y)))
             jobs = self._jobs(X, y, sample_weight, groups, fit_params)
             whole = FitJob(self, X, y, {})  # The splits follow what any stage says of X.
-            known = known_rows(whole, check_weights(sample_weight, len(y)), target)
+            weight = check_weights(sample_weight, len(y))
+            all_frozen = not self._trained_stages()
+            known = known_rows(whole, weight, target, groups, are_new=all_frozen)
             calibration, splits = self._splits(whole, target, groups)
             for job in jobs:
                 if job.is_frozen:
                     check_rows_are_new(job.estimator, X, target)
-            self._fit_stages(jobs, splits[0][0] if calibration == "split" else None)
-            stages = self._score_stages(jobs, splits, known, calibration == "folds")
+            train = splits[0][0] if calibration == "split" else None
+            self._fit_stages(jobs, train, progress)
+            stages = self._score_stages(
+                jobs, splits, known, calibration == "folds", progress
+            )
             self._set_rule(target, stages, costs, calibration)
         return self
 
@@ -232,6 +249,7 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
         decisions = self._decide(X, Request(explain=False))
         codes, opinion = decisions.codes, decisions.opinion
         reward = objective_of(codes, y, self.classes_, self._price(), sample_weight)
+        # A row has paid for each stage that is asked, up to the last one that saw it.
         so_far = np.cumsum(self._costs * asked(self._threshold_list()))
         paid = np.select([opinion.stage == name for name in self.estimators_], so_far)
         weight = check_weights(sample_weight, len(codes))
@@ -251,9 +269,12 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
             The values by name.
         """
         params = super().get_params(deep)
-        for name, stage in self.stages if deep and are_pairs(self.stages) else ():
-            inner = stage.get_params() if hasattr(stage, "get_params") else {}
-            params |= {name: stage} | {f"{name}__{k}": v for k, v in inner.items()}
+        if not deep:
+            return params
+        for name, stage in self._named_stages():
+            params[name] = stage
+            if hasattr(stage, "get_params"):
+                params |= {f"{name}__{key}": v for key, v in stage.get_params().items()}
         return params
 
     def set_params(self, **params: Any) -> "CascadeAbstainer":
@@ -270,7 +291,7 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
             This estimator.
         """
         self.stages = params.pop("stages", self.stages)
-        if are_pairs(self.stages) and any(name in params for name, _ in self.stages):
+        if any(name in params for name, _ in self._named_stages()):
             self.stages = [(name, params.pop(name, old)) for name, old in self.stages]
         return super().set_params(**params)
 
@@ -286,8 +307,9 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        stages = self.stages if are_pairs(self.stages) else ()
-        if inputs := [get_tags(s).input_tags for _, s in stages if gives_probabilities(s)]:
+        stages = [stage for _, stage in self._named_stages() if gives_probabilities(stage)]
+        if stages:
+            inputs = [get_tags(stage).input_tags for stage in stages]
             tags.input_tags = copy(inputs[0])
             tags.input_tags.sparse = all(each.sparse for each in inputs)
             tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
@@ -298,11 +320,17 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
         if self.max_risk is not None:  # One bound covers all answers, so it is no dict.
             check_number(self.max_risk, "max_risk", RANGES["max_risk"])
         target = Target.of(self._price(), self.delta, max_risk=self.max_risk)
-        target.check_metadata(sample_weight=sample_weight, groups=groups)
-        return target
+        target.check_weights(sample_weight)
+        return target.with_groups(groups)
+
+    def _named_stages(self) -> Sequence[tuple[str, Estimator]]:
+        """Return the stages, or none if they are malformed. Only `fit` may refuse that."""
+        if are_pairs(self.stages):
+            return self.stages
+        return []
 
     def _trained_stages(self) -> dict[str, Estimator]:
-        stages = self.stages if are_pairs(self.stages) else ()
+        stages = self._named_stages()
         return {name: s for name, s in stages if not isinstance(s, FrozenEstimator)}
 
     def _jobs(
@@ -330,15 +358,23 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
             return "given", [(np.arange(0), np.arange(len(job.y)))]
         if not target.is_guarantee:
             return "folds", make_splits(job, self.cv, self.random_state, groups=groups)
-        splits = make_splits(job, self.cv, self.random_state, guarantee=True)
+        splits = make_splits(job, self.cv, self.random_state, groups=groups, guarantee=True)
         return "split", [calibration_split(splits)]
 
-    def _fit_stages(self, jobs: list[FitJob], train: np.ndarray | None) -> None:
+    def _fit_stages(
+        self, jobs: list[FitJob], train: np.ndarray | None, progress: Progress
+    ) -> None:
         """Train the stages on the rows `train`, or with None on all of them."""
-        models = [
-            job.fit() if train is None or job.is_frozen else job.fit_on(train)
-            for job in jobs
-        ]
+
+        def fit(job: FitJob) -> Estimator:
+            if train is None or job.is_frozen:
+                return job.fit()
+            return job.fit_on(train)
+
+        models = progress.collect("stage", map(fit, jobs), len(jobs))
+        own_limits = [] if self.max_risk is None else ["max_risk"]
+        for model in models:
+            check_limits_are_kept(self, model, own_limits)
         _, X, y, _ = jobs[0]
         self.estimators_ = {n: m for (n, _), m in zip(self.stages, models, strict=True)}
         self.classes_ = _common_classes(models, y)
@@ -347,15 +383,22 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
         self._never_answer = np.logical_or.reduce(forbidden)
         self._column_orders = [trained_order(model, X) for model in models]
         self._own_rows = None
-        if self._trained_stages():
-            self._own_rows = sketch_rows(X if train is None else take_rows(X, train))
+        if train is not None:
+            self._own_rows = sketch_rows(take_rows(X, train), y[train])
+        elif self._trained_stages():
+            self._own_rows = sketch_rows(X, y)
         if hasattr(models[0], "n_features_in_"):
             self.n_features_in_ = models[0].n_features_in_
         if names := column_names(X):
             self.feature_names_in_ = np.array(names, dtype=object)
 
     def _score_stages(
-        self, jobs: list[FitJob], splits: list[Split], known: ScoredRows, refitted: bool
+        self,
+        jobs: list[FitJob],
+        splits: list[Split],
+        known: ScoredRows,
+        refitted: bool,
+        progress: Progress,
     ) -> list[ScoredRows]:
         """Score the held-out rows of all splits with each stage."""
         true = true_codes(jobs[0].y, self.classes_)
@@ -364,13 +407,19 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
         rows, places = np.unique(held_out, return_inverse=True)  # Splits may overlap.
         stages = []
         for job, model in zip(jobs, self.estimators_.values(), strict=True):
-            if refitted and not job.is_frozen:
-                stages.append(
-                    score_folds(job, splits, self.classes_, [scorer] * len(splits))
-                )
-            else:
+            if job.is_frozen or not refitted:
                 scored = score_held_out(job, model, (rows[:0], rows), self.classes_, scorer)
                 stages.append(scored.take(places))
+                continue
+            own = score_by_own_folds(job, model, self.cv, self.classes_, scorer)
+            # The stages must all score the same rows, so a sample of them will not do.
+            if own is not None and own.n_rows == known.n_rows:
+                stages.append(own.take(held_out))
+            else:
+                scorers = [scorer] * len(splits)
+                stages.append(
+                    score_folds(job, splits, self.classes_, scorers, progress=progress)
+                )
         return stages
 
     def _set_rule(
@@ -378,11 +427,17 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
     ) -> None:
         if not stages[0].weight.any():
             raise ValueError("sample_weight is zero for every held-out row.")
-        floor = max(0, laxest_threshold("max_proba", len(self.classes_), target.gamma))
-        thresholds = choose_thresholds(target, stages, Prices(self._price(), costs, floor))
+        # The stages have the same units, and so draw the same rows.
+        if target.is_guarantee:
+            stages = [rows.one_of_each_unit() for rows in stages]
+        floor = max(0, Scale.of("max_proba", len(self.classes_), target.gamma).floor)
+        prices, quiet = Prices(self._price(), costs, floor), not rule_is_used()
+        thresholds = choose_thresholds(target, stages, prices, quiet=quiet)
         reached, answered, wrong = outcome_of(stages, thresholds)
         self._costs, self._chosen = costs, thresholds
-        self.thresholds_ = dict(zip(self.estimators_, thresholds.tolist(), strict=True))
+        self.thresholds_ = dict(
+            zip(self.estimators_, self._readable().tolist(), strict=True)
+        )
         self.shares_ = dict(zip(self.estimators_, reached.round(12).tolist(), strict=True))
         self.operating_point_ = Bunch(
             coverage=round(float(answered.sum()), 12),
@@ -392,8 +447,9 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
         )
         layout = Layout(self.classes_.tolist(), self._never_answer, None)
         self._limits = fitted_limits(target, stages[0], layout, calibration)
-        codes = cascade_codes(stages, thresholds, len(self.classes_))
-        warn_of_missed_classes(stages[0], codes, self._limits, layout)
+        if not quiet:
+            codes = cascade_codes(stages, thresholds, len(self.classes_))
+            warn_of_missed_classes(stages[0], codes, target.kind, self._limits, layout)
 
     def _price(self) -> float:
         return gamma_of(self)
@@ -401,8 +457,14 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
     def _shown_thresholds(self) -> dict[str, float]:
         return self.thresholds_
 
+    def _readable(self) -> np.ndarray:
+        """Return the (n_stages,) thresholds that `fit` chose, as users see them."""
+        return Scale.of("max_proba", len(self.classes_)).readable(self._chosen)
+
     def _threshold_list(self) -> np.ndarray:
-        return np.array([self.thresholds_[name] for name in self.estimators_], float)
+        """Return the (n_stages,) thresholds in use: as chosen, or as assigned since."""
+        shown = np.array([self.thresholds_[name] for name in self.estimators_], float)
+        return np.where(shown == self._readable(), self._chosen, shown)
 
     def _is_overridden(self) -> bool:
         fitted = hasattr(self, "thresholds_")
@@ -411,7 +473,7 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
     def _inner_models(self) -> list[Estimator]:
         if hasattr(self, "estimators_"):
             return list(self.estimators_.values())
-        return [stage for _, stage in self.stages] if are_pairs(self.stages) else []
+        return [stage for _, stage in self._named_stages()]
 
     def _decide(self, X: Features, request: Request) -> Decisions:
         check_is_fitted(self, "thresholds_")
@@ -420,21 +482,33 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
         request = request._replace(guard=True)
         thresholds = self._threshold_list()
         first, *later = np.flatnonzero(asked(thresholds)).tolist()
-        opinion, left = self._ask(first, X, request, None)
+        opinion, left = self._ask(first, X, thresholds[first], request, None)
         threshold = np.full(len(left), thresholds[first])
+        stage_number = np.zeros(len(left), dtype=np.intp)
+        opinion = opinion._replace(first_proba=opinion.proba)
         # The rows that are left are no fair sample of the batch.
         request = request._replace(check_batch=False)
         for s in later:
-            if not len(rows := np.flatnonzero(left & ~opinion.failed)):
+            rows = np.flatnonzero(left & ~opinion.failed)
+            if len(rows) == 0:
                 break
             passed_on = take_rows(indexable(X)[0], rows)
-            newer, left[rows] = self._ask(s, passed_on, request, opinion.proba[rows])
+            newer, left[rows] = self._ask(
+                s, passed_on, thresholds[s], request, opinion.proba[rows]
+            )
             opinion, threshold[rows] = opinion.revised(rows, newer), thresholds[s]
+            stage_number[rows] += 1
+        opinion = opinion._replace(stage_number=stage_number)
         codes = answer_or_abstain(opinion.proba, left)
         return Decisions.of(opinion, codes, threshold=threshold)
 
     def _ask(
-        self, s: int, X: Features, request: Request, earlier: np.ndarray | None
+        self,
+        s: int,
+        X: Features,
+        threshold: float,
+        request: Request,
+        earlier: np.ndarray | None,
     ) -> tuple[Opinion, np.ndarray]:
         """Return one stage's opinion, and a mask of the rows that it does not answer.
 
@@ -456,7 +530,7 @@ class CascadeAbstainer(MetaEstimatorMixin, BaseAbstainer):
                 earlier = np.full((n_rows, n_classes), 1 / n_classes)
             opinion = Opinion.of(earlier)._replace(failed=np.ones(n_rows, bool))
         opinion = opinion.forbidding(self._never_answer)
-        sure = opinion.proba.max(axis=1) >= self.thresholds_[name]
+        sure = opinion.proba.max(axis=1) >= threshold
         left = ~(sure & opinion.answerable(opinion.proba.argmax(axis=1)))
         return opinion._replace(stage=np.full(len(left), name, dtype=object)), left
 
@@ -480,10 +554,14 @@ def _check_stages(stages: Any, reserved: list[str]) -> None:
 
 def _stage_costs(costs: Any, names: list[str]) -> np.ndarray:
     """Return the (n_stages,) costs, from a list or from a dict by name."""
-    values = [0] * len(names) if costs is None else costs
+    if costs is None:
+        return np.zeros(len(names))
+    values = costs
     if hasattr(costs, "items"):
         by_name = respelt(dict(costs.items()), names, "costs")
-        values = [by_name[name] for name in names] if set(by_name) == set(names) else []
+        values = []  # Other names than those of the stages are refused below.
+        if set(by_name) == set(names):
+            values = [by_name[name] for name in names]
     values = as_floats(values, "costs")
     if values.shape != (len(names),) or values.min() < 0:
         raise ValueError(

@@ -10,6 +10,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_consistent_length, indexable
 
+from ._estimator.progress import CallbackSupportMixin, with_callbacks
 from ._inputs.checks import as_floats, check_number, warn
 from ._inputs.containers import take_rows
 from ._inputs.groups import group_labels
@@ -22,16 +23,18 @@ from ._rules.budget import meet_budget
 from ._rules.decisions import FULL, Decisions, Opinion, Reason, Request, answer_or_abstain
 from ._rules.limits import Limit, Limits
 from ._rules.scored import ScoredRows
-from ._wrapping.cross_fit import FitJob, Splitter, make_splits, score_folds
+from ._wrapping.cross_fit import FitJob, Splitter, make_splits
 from ._wrapping.fit_params import gives_probabilities, group_params, weight_params
+from ._wrapping.held_out import score_by_own_folds, score_folds
 from ._wrapping.nesting import column_settings, innermost
+from ._wrapping.progress import Progress, reporting
 from ._wrapping.reading import admit, check_column_order, opinion_of, trained_order
 from ._wrapping.wrapper import BaseWrapper
 
 _FEWEST_REVIEWS = 30
 
 
-class ReviewerAbstainer(BaseWrapper):
+class ReviewerAbstainer(CallbackSupportMixin, BaseWrapper):
     """Leave a row to a reviewer where past reviews show that they do better.
 
     Reviewers err too, and more on some rows than on others. A second model learns their
@@ -58,9 +61,9 @@ class ReviewerAbstainer(BaseWrapper):
         A budget: the least share of rows to answer. Reviewers get the rows where they
         gain the most, and none where the model does better, even if there is room.
     cv : int, cross-validation splitter or iterable of splits, default=5
-        The folds in which a budget is met; both models are fitted once more for each. A
-        number means shuffled, stratified folds that keep `groups` whole, or blocks of time
-        if X is sorted by a date column.
+        The folds in which a budget is met, as in :class:`ThresholdAbstainer`. Both models
+        are fitted once more for each, unless the estimator has folds of its own and the
+        reviewer model is the default.
     abstain_label : str or number, default="auto"
         What `predict` returns for an abstention: by default -1 for numeric labels and
         ``"abstain"`` for strings.
@@ -130,6 +133,7 @@ class ReviewerAbstainer(BaseWrapper):
         self.abstain_label = abstain_label
         self.random_state = random_state
 
+    @with_callbacks
     def fit(
         self,
         X: Features,
@@ -170,28 +174,24 @@ class ReviewerAbstainer(BaseWrapper):
         """
         self._check_parameters()
         X, y, weight = self._check_fit_input(X, y, sample_weight)
-        given = None if sample_weight is None else as_floats(sample_weight, "sample_weight")
-        if review_weight is not None:
-            check_weights(review_weight, len(y), "review_weight")
-            review_weight = as_floats(review_weight, "review_weight")
-            given = review_weight if given is None else review_weight * given
+        review_weight = _weight_of_reviews(sample_weight, review_weight, len(y))
         is_frozen = isinstance(self.reviewer_model, FrozenEstimator)
         if reviewer_answers is None and not is_frozen:
             warn(
                 "fit got no reviewer_answers, so reviewers are taken to guess, and no row "
                 "is left to them."
             )
-        reviews = Reviews.of(reviewer_answers, y, given, indexable(groups, y)[0])
+        reviews = Reviews.of(reviewer_answers, y, review_weight, indexable(groups, y)[0])
         params = self._inner_params(fit_params, sample_weight, groups)
-        with self._all_or_nothing():
-            self._fit_estimator(X, y, params)
+        with reporting(self) as progress, self._all_or_nothing():
+            progress.run("model", self._fit_estimator, X, y, params)
             self._warn_of_an_unused_threshold()
             self._review_cost, self._least_lead = float(self.review_cost), 0.0
-            features = self._fit_reviewer_model(X, reviews)
+            features = progress.run("reviewer model", self._fit_reviewer_model, X, reviews)
             self._limits = Limits()
             if self.coverage is not None:
                 job = FitJob(self.estimator, X, y, params)
-                self._meet_budget(job, self.coverage, reviews, features, weight)
+                self._meet_budget(job, self.coverage, reviews, features, weight, progress)
         return self
 
     def predict_reviewer_accuracy(self, X: Features) -> np.ndarray:
@@ -259,7 +259,10 @@ class ReviewerAbstainer(BaseWrapper):
         return _chance_of_right(self.reviewer_model_, self._features(X), request)
 
     def _features(self, X: Features) -> Features:
-        return _as_table(self.estimator_, X) if self._needs_table else X
+        """Return X as the reviewer model reads it."""
+        if self._needs_table:
+            return _as_table(self.estimator_, X)
+        return X
 
     def _fit_reviewer_model(self, X: Features, reviews: "Reviews") -> Features:
         """Learn from all reviews, and return X as that model reads it."""
@@ -283,17 +286,32 @@ class ReviewerAbstainer(BaseWrapper):
         reviews: "Reviews",
         features: Features,
         weight: np.ndarray,
+        progress: Progress,
     ) -> None:
-        """Answer from a lead below 0, if reviewers have no room for all that they win."""
+        """Set the least lead at which a row is answered, so that the budget is met.
+
+        A row's lead is the model's chance of being right, less what a review is worth. Rows
+        are answered from a lead of 0, or from a lower one if reviewers have no room.
+        """
 
         def scorer(model: Estimator) -> LeadScorer:
             accuracy = _chance_of_right(model, features, FULL)
             return LeadScorer(accuracy - self._review_cost, weight)
 
         splits = make_splits(job, self.cv, self.random_state, groups=reviews.groups)
-        scorers = [scorer(self._learn(reviews, features, train)) for train, _ in splits]
         final = self.estimator_, scorer(self.reviewer_model_)
-        rows = score_folds(job, splits, self.classes_, scorers, final=final)
+        rows = None
+        # A reviewer model of the user's may know its rows by heart, and so needs the folds.
+        if self.reviewer_model is None or isinstance(self.reviewer_model, FrozenEstimator):
+            rows = score_by_own_folds(
+                job, self.estimator_, self.cv, self.classes_, final[1], for_budget=True
+            )
+        if rows is None:
+            models = (self._learn(reviews, features, train) for train, _ in splits)
+            scorers = progress.collect("reviewer's fold", map(scorer, models), len(splits))
+            rows = score_folds(
+                job, splits, self.classes_, scorers, final=final, progress=progress
+            )
         threshold, shortfall, _ = meet_budget(rows, coverage)
         if threshold < 0 and shortfall:
             warn(shortfall())
@@ -324,7 +342,9 @@ class Reviews(NamedTuple):
             return cls(np.zeros(len(y), dtype=bool), right, weight, groups)
         answers = as_column(answers, "reviewer_answers").astype(object)
         check_consistent_length(answers, y)
-        reviewed = ~is_missing(answers) & (True if weight is None else weight > 0)
+        reviewed = ~is_missing(answers)
+        if weight is not None:
+            reviewed &= weight > 0
         if not reviewed.any():
             raise ValueError("reviewer_answers is missing for every row that has weight.")
         given = check_labels(answers[reviewed], "reviewer_answers")
@@ -361,6 +381,21 @@ class Reviews(NamedTuple):
             fitted = FitJob(model, take_rows(features, rows), right, params).fit()
         admit(fitted, features)
         return fitted
+
+
+def _weight_of_reviews(
+    sample_weight: Weights, review_weight: Weights, n_rows: int
+) -> np.ndarray | None:
+    """Return the product of the weights that are given, or None if neither is."""
+    if sample_weight is None and review_weight is None:
+        return None
+    product = np.ones(n_rows)
+    if sample_weight is not None:
+        product *= as_floats(sample_weight, "sample_weight")
+    if review_weight is not None:
+        check_weights(review_weight, n_rows, "review_weight")
+        product *= as_floats(review_weight, "review_weight")
+    return product
 
 
 def _warn_of_thin_reviews(right: np.ndarray, n_rows: int) -> None:

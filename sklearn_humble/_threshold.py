@@ -8,56 +8,64 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from ._estimator.offers import rule_is_used
+from ._estimator.progress import CallbackSupportMixin, with_callbacks
 from ._inputs.checks import check_option
 from ._inputs.containers import count_rows, table_shape, take_columns
 from ._inputs.groups import By, distinct_groups, group_codes, locate_by, read_groups
 from ._inputs.labels import choose_marker, class_mask
 from ._inputs.types import Estimator, Features, Label, Labels, Seed, Weights
+from ._rules.cuts import Cuts, Scale
 from ._rules.decisions import (
     Confidence,
     Decisions,
     Opinion,
     Reason,
     Request,
-    answer_or_abstain,
     check_confidence,
     confidences,
-    laxest_threshold,
 )
-from ._rules.limits import RANGES, Level, Limits, Target
+from ._rules.limits import RANGES, Layout, Level, Limits, Target
 from ._rules.scored import ScoredRows
-from ._rules.thresholds import Layout, choose_rule, warn_of_percentages
+from ._rules.shortfalls import warn_of_missed_classes, warn_of_percentages
+from ._rules.thresholds import choose_rule
 from ._wrapping.cross_fit import (
-    ConfidenceScorer,
     FitJob,
     FoldAverage,
     Splitter,
     calibration_split,
-    check_rows_are_new,
     cross_fit,
     is_pairwise,
-    known_rows,
     make_splits,
+)
+from ._wrapping.held_out import (
+    ConfidenceScorer,
+    check_rows_are_new,
+    known_rows,
+    score_by_own_folds,
     score_folds,
     score_held_out,
     true_codes,
 )
+from ._wrapping.progress import Progress, reporting
 from ._wrapping.reading import admit, opinion_of
 from ._wrapping.wrapper import BaseWrapper
 
 
-class ThresholdAbstainer(BaseWrapper):
+class ThresholdAbstainer(CallbackSupportMixin, BaseWrapper):
     """Make any classifier abstain when its confidence is below a threshold.
 
-    Give at most one of `threshold`, `coverage` and `max_risk`. `max_miss` stands alone or
-    joins `max_risk`. With none of these, the threshold is the best one for the objective
-    at `gamma`, by an exact search over out-of-fold confidences. The wrapped estimator's
-    own abstentions are ignored, except on unfamiliar rows and on classes that it never
-    answers.
+    Say what you need with one of these. The other parameters can usually stay as they are.
+
+    - `gamma`, a price: what an abstention is worth. This is the default.
+    - `coverage`, a budget: the share of rows to answer.
+    - `max_risk` or `max_miss` or both, a guarantee: how many answers may be wrong.
+    - `threshold`, if you already have one.
 
     **The whole pipeline goes inside.** A step before this estimator that learns from the
     labels, such as a feature selection, has seen the held-out rows, and a guarantee no
-    longer holds. Read more in :doc:`/operating_point`.
+    longer holds. The wrapped estimator's own abstentions are ignored, except on unfamiliar
+    rows and on classes that it never answers. Read more in :doc:`/operating_point`.
 
     Parameters
     ----------
@@ -65,24 +73,29 @@ class ThresholdAbstainer(BaseWrapper):
         A classifier or pipeline. A :class:`~sklearn.frozen.FrozenEstimator` is not
         refitted, and all rows given to `fit`, which must be new to it, go to choosing
         the threshold. With ``"precomputed"``, X holds the probabilities of such rows.
-        The classes are then a frame's column names, or else the sorted labels of y.
+        The classes are then a frame's column names, or else the sorted labels of y. One
+        column is the chance of the class that it is named for, or else of the second.
     gamma : float in [0, 1], default=None
-        What an abstention is worth. None takes the gamma of a model inside, or else 0.7.
+        What an abstention is worth, where a right answer earns 1 and a wrong one 0. With
+        no other target, the threshold is the best one at this price. None takes the
+        gamma of a model inside, or else 0.7.
     threshold : float or dict, default=None
-        A fixed threshold. A row is answered at or above it. A dict has one for each
-        predicted class.
+        A fixed threshold. A row is answered at or above it. A dict goes by predicted
+        class. Of two classes, one whose own threshold is under 0.5 is answered wherever
+        its chance reaches that. See :ref:`two-cuts`.
     coverage : float in (0, 1] or dict, default=None
         A budget: the share of rows to answer. If tied confidences make it
         unreachable, more rows are answered and a warning says how many.
     max_risk : float in (0, 1) or dict, default=None
         A guarantee: with probability ``1 - delta``, the error rate among answered
-        rows is at most this. A dict has a bound for each predicted class, which is one
-        minus its precision. One split of `cv` gives the training and the
-        calibration rows, and there is no refit. Where nothing can be certified, it
-        warns and abstains. See :doc:`/guarantee`.
+        rows is at most this. A dict goes by predicted class, whose risk is one minus its
+        precision; a class that it leaves out has no limit. Of two classes, one whose own
+        limit is above 0.5 may be answered below a chance of one half. Where nothing can be
+        certified, it warns and abstains. See :doc:`/guarantee`.
     delta : float in (0, 1) or None, default=0.1
-        The chance that any of the bounds fails. With None there is no guarantee:
-        `max_risk` is met on average, from all folds, and the model is refitted.
+        The chance that any of the limits fails. One split of `cv` gives the training and
+        the calibration rows, and there is no refit. With None there is no guarantee: the
+        limits are met on average, from all folds, and the model is trained on all rows.
     by : str, int, list of str or callable, default=None
         Gives each group of rows a threshold of its own. It is the name or the position
         of a column of X, a list of names, or a function from X to group labels. Missing
@@ -92,16 +105,17 @@ class ThresholdAbstainer(BaseWrapper):
         abstained on under `max_risk`, `max_miss` or a dict of fixed thresholds by group.
     never_answer : list of labels, default=None
         Classes that are learnt but never given as an answer, such as "out of scope". A
-        row whose likeliest class is one of them is abstained on.
+        row that would be answered with one of them is abstained on.
     confidence : {"max_proba", "entropy", "margin"} or callable, default="max_proba"
         The top probability; one minus the entropy over ``log(n_classes)``; the gap
         between the top two; or a function from the probabilities, of shape
         (n_samples, n_classes), to one number per row, where higher is safer.
     cv : int, cross-validation splitter or iterable of splits, default=5
-        A number means shuffled, stratified folds that keep `groups` whole. For a
-        guarantee they are not stratified, so that the rows stay independent. If X is sorted
-        by a date column, they are blocks of time, each held out from a model of the
-        earlier ones. See :doc:`/time`.
+        A number means shuffled, stratified folds that keep `groups` and copies whole. For
+        a guarantee they are not stratified, so that the rows stay independent; for any
+        other target, the network and the ensemble use the folds of their own fit instead.
+        If X is sorted by a date column, they are blocks of time, each held out from a
+        model of the earlier ones. See :doc:`/time`.
     n_jobs : int, default=None
         The number of folds to fit in parallel.
     abstain_label : str or number, default="auto"
@@ -123,9 +137,11 @@ class ThresholdAbstainer(BaseWrapper):
     Attributes
     ----------
     threshold_ : float or dict
-        The threshold in use; ``inf`` abstains on every row and ``-inf`` on none. It is
-        a dict by group with `by`, and a dict by class wherever the target is one.
-        ``set_params`` does not move it; `retune` does, and so does assigning to it.
+        The threshold in use. It is a dict by group with `by`, and a dict by class wherever
+        the target is one. ``inf`` abstains on every row. The laxest is shown as the
+        confidence of a blind guess, such as 0.5 for two classes; a row of exactly flat
+        probabilities may then still be abstained on. ``set_params`` does not move the
+        threshold; `retune` does, and so does assigning to it.
     operating_point_ : :class:`~sklearn.utils.Bunch`
         The ``threshold``, and the ``coverage`` and ``risk`` to expect, as measured on
         ``n_rows`` held-out rows of all groups together. The risk is NaN without labels.
@@ -158,6 +174,8 @@ class ThresholdAbstainer(BaseWrapper):
     __metadata_request__fit: ClassVar = {"groups": True}
     _allows_precomputed = True
     _never_answer: np.ndarray
+    # After a split, the columns of X that a model of distances or kernels was trained on.
+    _training_columns: np.ndarray | None = None
 
     def __init__(
         self,
@@ -194,6 +212,7 @@ class ThresholdAbstainer(BaseWrapper):
         self.max_miss = max_miss
         self.calibration = calibration
 
+    @with_callbacks
     def fit(
         self,
         X: Features,
@@ -216,8 +235,8 @@ class ThresholdAbstainer(BaseWrapper):
             step). A guarantee refuses them.
         groups : array-like of shape (n_samples,), default=None
             Labels of related rows, such as those of one patient, which share a fold.
-            They also reach an estimator whose ``fit`` takes them. A guarantee refuses
-            them. They are unrelated to `by`.
+            A guarantee then holds for a random row of a new group. They also reach an
+            estimator whose ``fit`` takes them, and are unrelated to `by`.
         **fit_params : dict
             Passed on to the estimator's ``fit``.
 
@@ -226,32 +245,43 @@ class ThresholdAbstainer(BaseWrapper):
         self
             The fitted estimator.
         """
-        with self._all_or_nothing():
+        with reporting(self) as progress, self._all_or_nothing():
             target = self._target(sample_weight, groups)
             labelled = self._trains or target.needs_labels
             X, y, weight = self._check_fit_input(X, y, sample_weight, needs_labels=labelled)
             params = self._inner_params(fit_params, sample_weight, groups)
             job = FitJob(self.estimator, X, y, params)
-            known = known_rows(job, weight, target)._replace(group=self._find_groups(X))
-            self._training_columns: np.ndarray | None = None
+            known = known_rows(job, weight, target, groups, are_new=not self._trains)
+            known = known._replace(group=self._find_groups(X))
+            self._training_columns = None
+
             if not self._trains:
                 self._fit_estimator(X, y, params, self._by)
                 calibration, rows = "given", self._score_new_rows(X, y, known, target)
-            elif target.kind == "threshold":
-                self._fit_estimator(X, y, params)
+            elif target.kind == "threshold":  # Nothing is chosen, so no row is held out.
+                progress.run("model", self._fit_estimator, X, y, params)
                 calibration, rows = "given", known.take(np.arange(0))
             elif not target.is_guarantee:
-                calibration, rows = "folds", self._fit_on_folds(job, known, groups)
+                calibration = "folds"
+                rows = self._fit_on_all_rows(job, known, groups, progress)
             elif self.calibration == "cross":
-                calibration, rows = "cross", self._fit_fold_average(job, known)
+                calibration = "cross"
+                rows = self._fit_fold_average(job, known, groups, progress)
             else:
-                calibration, rows = "split", self._fit_on_one_split(job, known)
+                calibration = "split"
+                rows = self._fit_on_one_split(job, known, groups, progress)
             self._warn_of_an_unused_threshold()
             self._set_rule(target, rows, calibration)
         return self
 
     def retune(
-        self, X: Features, y: Labels = None, *, sample_weight: Weights = None, **params: Any
+        self,
+        X: Features,
+        y: Labels = None,
+        *,
+        sample_weight: Weights = None,
+        groups: Labels = None,
+        **params: Any,
     ) -> "ThresholdAbstainer":
         """Return a copy with another target, which shares the trained model.
 
@@ -267,6 +297,9 @@ class ThresholdAbstainer(BaseWrapper):
             Their labels. A budget or a fixed threshold does not need them.
         sample_weight : array-like of shape (n_samples,), default=None
             Row weights. A guarantee refuses them.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of related rows, as in `fit`. A guarantee then holds for a random row of
+            a new group. These groups, and not only their rows, must be new to the model.
         **params : dict
             New values for this estimator's own parameters. Any of `gamma`, `threshold`,
             `coverage`, `max_risk` and `max_miss` replaces the whole old target. With none
@@ -292,29 +325,43 @@ class ThresholdAbstainer(BaseWrapper):
             raise ValueError(f"retune keeps the trained model, so it cannot set {refused}.")
         if params.keys() & {"gamma", *RANGES}:
             params = dict.fromkeys(RANGES) | params
-        return copy(self).set_params(**params)._retune(X, y, sample_weight)
+        return copy(self).set_params(**params)._retune(X, y, sample_weight, groups)
 
     def _retune(
-        self, X: Features, y: Labels, sample_weight: Weights
+        self, X: Features, y: Labels, sample_weight: Weights, groups: Labels
     ) -> "ThresholdAbstainer":
-        target = self._target(sample_weight)
+        target = self._target(sample_weight, groups)
         X, y, weight = self._check_fit_input(
             X, y, sample_weight, needs_labels=target.needs_labels
         )
         self.abstain_label_ = choose_marker(self.abstain_label, self.classes_)
-        known = known_rows(FitJob(FrozenEstimator(self), X, y, {}), weight, target)
+        job = FitJob(FrozenEstimator(self), X, y, {})
+        known = known_rows(job, weight, target, groups, are_new=True)
         known = known._replace(group=self._find_groups(X))
         self._set_rule(target, self._score_new_rows(X, y, known, target), "given")
         return self
 
     def _apply_rule(self, opinion: Opinion, X: Features, request: Request) -> Decisions:
-        confidence = confidences(self._confidence, opinion.proba)
-        threshold: Any = self.threshold_
-        if isinstance(threshold, dict):
-            cells = self._group_codes(X), opinion.proba.argmax(axis=1)
-            threshold = self._threshold_table()[cells]
-        codes = answer_or_abstain(opinion.proba, confidence < threshold)
+        proba, cuts, group = opinion.proba, self._cuts(), self._group_codes(X)
+        choice = cuts.choose(proba, group)
+        confidence = confidences(self._confidence, proba)
+        is_by_low_cut = choice != proba.argmax(axis=1)
+        confidence = np.where(is_by_low_cut, proba.min(axis=1), confidence)
+        threshold = cuts.table[group, choice]
+        codes = np.where(confidence < threshold, len(self.classes_), choice)
         return Decisions.of(opinion, codes, Reason.UNSURE, confidence, threshold)
+
+    def _cuts(self) -> Cuts:
+        """Return the thresholds that were chosen, or that the user has assigned since."""
+        if not self._is_overridden():
+            return Cuts(self._thresholds, self._low_class)
+        target = Target.of(0, None, threshold=self.threshold_)
+        no_rows = ScoredRows.unscored(np.empty(0))
+        scale = Scale.of(self._confidence, len(self.classes_))
+        cuts = choose_rule(target, no_rows, self._layout, scale, "given").cuts
+        if self._layout.is_by_group(target):  # It says nothing of new groups.
+            cuts.table[-1], cuts.low_class[-1] = self._thresholds[-1], self._low_class[-1]
+        return cuts
 
     def _shown_thresholds(self) -> Level:
         return self.threshold_
@@ -322,16 +369,10 @@ class ThresholdAbstainer(BaseWrapper):
     def _is_overridden(self) -> bool:
         return hasattr(self, "threshold_") and self.threshold_ != self._chosen
 
-    def _threshold_table(self) -> np.ndarray:
-        """Return ``Rule.table``, also after the user has changed ``threshold_``."""
-        if not self._is_overridden():
-            return self._thresholds
-        target = Target.of(0, None, threshold=self.threshold_)
-        no_rows = ScoredRows.unscored(np.empty(0))
-        table = choose_rule(target, no_rows, self._layout, -np.inf, "given").table
-        if self._layout.is_by_group(target):
-            table[-1] = self._thresholds[-1]
-        return table
+    def _own_limits(self) -> list[str]:
+        return [
+            name for name in ("max_risk", "max_miss") if getattr(self, name) is not None
+        ]
 
     @property
     def _groups(self) -> list[Hashable] | None:
@@ -348,17 +389,17 @@ class ThresholdAbstainer(BaseWrapper):
 
     def _check_predict_input(self, X: Features) -> Features:
         # Of the distances to all rows of fit, the estimator takes those to its own.
-        columns = vars(self).get("_training_columns")
+        columns = self._training_columns
         if columns is not None and table_shape(X)[1:] == (self.n_features_in_,):
             X = take_columns(X, columns)
         return super()._check_predict_input(X)
 
-    def _target(self, sample_weight: Weights, groups: Labels = None) -> Target:
+    def _target(self, sample_weight: Weights, groups: Labels) -> Target:
         check_confidence(self.confidence)
         check_option(self.calibration, "calibration", ("split", "cross"))
         levels = {name: getattr(self, name) for name in RANGES}
-        target = Target.of(self._price(), self.delta, **levels)
-        target.check_metadata(sample_weight=sample_weight, groups=groups)
+        target = Target.of(self._price(), self.delta, **levels).with_groups(groups)
+        target.check_weights(sample_weight)
         if target.kind == "threshold" and isinstance(self.confidence, str):
             warn_of_percentages(target.level)
         return target
@@ -386,12 +427,14 @@ class ThresholdAbstainer(BaseWrapper):
         check_rows_are_new(self, X, target)
         return scorer(opinion, np.arange(known.n_rows))
 
-    def _fit_on_one_split(self, job: FitJob, known: ScoredRows) -> ScoredRows:
+    def _fit_on_one_split(
+        self, job: FitJob, known: ScoredRows, groups: Labels, progress: Progress
+    ) -> ScoredRows:
         """Fit on the training rows of one split, and score the others."""
-        splits = make_splits(job, self.cv, self.random_state, guarantee=True)
+        splits = make_splits(job, self.cv, self.random_state, groups=groups, guarantee=True)
         split = calibration_split(splits)
         _, X, y, params = job.part(split[0])
-        self._fit_estimator(X, y, params)
+        progress.run("model", self._fit_estimator, X, y, params)
         if is_pairwise(self.estimator):
             self._training_columns, self.n_features_in_ = split[0], len(job.y)
         else:
@@ -399,21 +442,23 @@ class ThresholdAbstainer(BaseWrapper):
         scorer = self._scorer(job.y, known)
         return score_held_out(job, self.estimator_, split, self.classes_, scorer)
 
-    def _fit_fold_average(self, job: FitJob, known: ScoredRows) -> ScoredRows:
+    def _fit_fold_average(
+        self, job: FitJob, known: ScoredRows, groups: Labels, progress: Progress
+    ) -> ScoredRows:
         """Keep the model of each fold, and score each row with the one that held it out."""
         if is_pairwise(self.estimator):
             raise ValueError(
                 'calibration="cross" needs an estimator that takes rows. This one takes '
                 f"distances or a kernel: {self.estimator!r}."
             )
-        splits = make_splits(job, self.cv, self.random_state, guarantee=True)
+        splits = make_splits(job, self.cv, self.random_state, groups=groups, guarantee=True)
         held_out = np.concatenate([test for _, test in splits])
         if len(np.unique(held_out)) < len(held_out):
             raise ValueError(
                 'calibration="cross" needs a cv that holds out no row twice, since the '
                 f"test would count it twice. Got {self.cv!r}."
             )
-        models = cross_fit(job, splits, self.n_jobs)
+        models = cross_fit(job, splits, self.n_jobs, progress)
         classes = np.unique(np.concatenate([model.classes_ for model in models]))
         self._set_estimator(FoldAverage(models, classes), job.X, job.y)
         scorer = self._scorer(job.y, known)
@@ -424,25 +469,44 @@ class ThresholdAbstainer(BaseWrapper):
             ]
         )
 
-    def _fit_on_folds(self, job: FitJob, known: ScoredRows, groups: Labels) -> ScoredRows:
+    def _fit_on_all_rows(
+        self, job: FitJob, known: ScoredRows, groups: Labels, progress: Progress
+    ) -> ScoredRows:
         """Fit on all rows, and score each with a model that did not see it."""
         splits = make_splits(job, self.cv, self.random_state, groups=groups)
-        self._fit_estimator(job.X, job.y, job.params)
-        scorer = self._scorer(job.y, known)
+        progress.run("model", self._fit_estimator, job.X, job.y, job.params)
+        model, scorer = self.estimator_, self._scorer(job.y, known)
+        is_budget = self.coverage is not None
+        rows = score_by_own_folds(
+            job, model, self.cv, self.classes_, scorer, for_budget=is_budget
+        )
+        if rows is not None:
+            return rows
         return score_folds(
             job,
             splits,
             self.classes_,
             [scorer] * len(splits),
-            final=None if self.coverage is None else (self.estimator_, scorer),
+            final=(model, scorer) if is_budget else None,
             n_jobs=self.n_jobs,
+            progress=progress,
         )
 
     def _set_rule(self, target: Target, rows: ScoredRows, calibration: str) -> None:
-        """Store the rule. `_thresholds` is ``Rule.table``, with rows as in `_groups`."""
+        """Choose the thresholds on these rows, and store them."""
         self._confidence = self.confidence  # The thresholds hold on this scale only.
         self._never_answer = class_mask(self.never_answer, self.classes_, "never_answer")
-        floor = laxest_threshold(self.confidence, len(self.classes_), target.gamma)
-        rule = choose_rule(target, rows, self._layout, floor, calibration)
-        self._thresholds, self.threshold_, self.operating_point_, self._limits = rule
-        self._chosen = deepcopy(self.threshold_)
+        if target.is_guarantee:
+            rows = rows.one_of_each_unit()
+        scale = Scale.of(self.confidence, len(self.classes_), target.gamma)
+        quiet = not rule_is_used()
+        rule = choose_rule(target, rows, self._layout, scale, calibration, quiet=quiet)
+        if not quiet:
+            held_out = rows.take(rows.held_out)
+            warn_of_missed_classes(
+                held_out, rule.codes, target.kind, rule.limits, self._layout
+            )
+        self._thresholds, self._low_class = rule.cuts
+        self._limits = rule.limits
+        self.threshold_, self.operating_point_ = rule.threshold, rule.operating_point
+        self._chosen = deepcopy(self.threshold_)  # To tell if the user changes it.

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from .._inputs.labels import check_labels, encode, label_table
 from .._inputs.types import Estimator, Features, Label, Labels, Weights
 from .._rules.cost import RowCosts
+from .._rules.cuts import Cuts
 from .._rules.decisions import Decisions, Request
 from .._rules.limits import Level, Limits
 from ..metrics import abstention_score
@@ -63,6 +64,10 @@ class BaseAbstainer(Versioned, ClassifierMixin, BaseEstimator):
         """Return the thresholds as users see them. That of a table model is its gamma."""
         if self._has_gamma:
             return self.gamma
+        return None
+
+    def _cuts(self) -> Cuts | None:
+        """Return the threshold for each group and class, if the rule decides by such."""
         return None
 
     def _is_overridden(self) -> bool:

@@ -1,1 +1,5 @@
-"""Evidence in, a rule out. A rule never sees X or an estimator."""
+"""Rules turn probabilities into answers and abstentions. They never see X or an estimator.
+
+`limits` reads what the user asks for, `scored` holds the held-out rows, and `thresholds`
+chooses the `cuts` from both, by way of `average`, `budget` and `guarantee`.
+"""

@@ -1,10 +1,17 @@
-"""The threshold that answers a given share of new rows."""
+"""The threshold that answers a given share of new rows.
+
+If the model that will be used has scored new rows, that is a quantile of their confidences.
+Mostly it has not: it was trained on all rows, and is surer of them than of new ones, while
+the out-of-fold confidences come from other models, each with a scale of its own. The
+threshold must then be carried over from the folds to the final model.
+"""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from .scored import FINAL_MODEL, ROUNDING, Choice, ScoredRows, just_below
+from .scored import FINAL_MODEL, ITS_OWN_FOLDS, ROUNDING, Choice, ScoredRows, just_below
 
 # A budget that is missed by less than this, or by less than one row, is met.
 _TOLERANCE = 0.01
@@ -16,37 +23,58 @@ _LAST_USEFUL_RANK = 0.995
 _PREFERENCE_FOR_RANKS = 0.02
 
 
+class _Block(NamedTuple):
+    """The rows that the model of one fold, or those of a few small folds, have scored."""
+
+    trained_on: ScoredRows
+    held_out: ScoredRows
+
+
 def meet_budget(rows: ScoredRows, coverage: float) -> Choice:
     """Return the threshold for the final model, whether or not it scored new rows."""
     new = rows.take(rows.held_out)
+    on_new_rows = _choose(new, coverage)
     if rows.held_out.all() or coverage >= new.coverage(-np.inf):
-        return _choose(new, coverage)
-    excess = _excess_on_training_rows(_blocks(rows), coverage, _quantile(new, coverage))
-    if excess is None:
-        return _choose(new, coverage)
+        return on_new_rows
     seen = rows.take(rows.fold == FINAL_MODEL)
+
+    if (new.fold == ITS_OWN_FOLDS).all():
+        # The final model is the mean of its folds' models. A new row is scored by all of
+        # them, unlike an out-of-fold row, and by none that knows it, unlike a training row.
+        # Its confidence falls between those two.
+        halfway = (on_new_rows.threshold + _quantile(seen, coverage)) / 2
+        if halfway == -np.inf:  # One of the two answers every row, so it has no midpoint.
+            return on_new_rows
+        return Choice(halfway, on_new_rows.shortfall, on_folds=on_new_rows.threshold)
+
+    excess = _excess_on_training_rows(_blocks(rows), coverage, on_new_rows.threshold)
+    if excess is None:
+        return on_new_rows
     choice = _choose(seen, coverage, excess)
-    return choice._replace(
-        on_folds=_quantile(new, seen.coverage(choice.threshold) - excess)
-    )
+    reached = seen.coverage(choice.threshold) - excess
+    return choice._replace(on_folds=_quantile(new, reached))
 
 
 def _quantile(rows: ScoredRows, share: float) -> float:
     """Return the strictest threshold that answers at least this share, if any does."""
     answerable = rows.answerable()
-    if not answerable.n_rows:
+    if answerable.n_rows == 0:
         return -np.inf
-    unlabelled = answerable._replace(correct=np.ones(answerable.n_rows))
-    coverage, _, thresholds = unlabelled.curve()
-    coverage *= rows.coverage(-np.inf)
-    return just_below(thresholds, int(np.searchsorted(coverage[:-1], share - ROUNDING)))
+    # The curve needs labels for its risks, which are not used here.
+    coverage, _, thresholds = answerable._replace(
+        correct=np.ones(answerable.n_rows)
+    ).curve()
+    coverage *= rows.coverage(-np.inf)  # As a share of all rows, answerable or not.
+    first_enough = int(np.searchsorted(coverage[:-1], share - ROUNDING))
+    return just_below(thresholds, first_enough)
 
 
 def _choose(rows: ScoredRows, target: float, excess: float = 0.0) -> Choice:
     """Choose on rows of which a share `excess` more is answered than of new rows."""
     threshold = _quantile(rows, target + excess)
     reached = rows.coverage(threshold) - excess
-    if abs(reached - target) <= max(_TOLERANCE, rows.weight.max() / rows.weight.sum()):
+    heaviest_row = rows.weight.max() / rows.weight.sum()
+    if abs(reached - target) <= max(_TOLERANCE, heaviest_row):
         return Choice(threshold)
     return Choice(threshold, partial(_shortfall, rows, target, excess, threshold))
 
@@ -67,20 +95,20 @@ def _shortfall(rows: ScoredRows, target: float, excess: float, threshold: float)
     )
 
 
-def _blocks(rows: ScoredRows) -> list[tuple[ScoredRows, ScoredRows]]:
-    """Return the (training, held-out) rows of each fold, or of each few small folds."""
+def _blocks(rows: ScoredRows) -> list[_Block]:
+    """Return the rows of each fold, or of each few small folds."""
     rows = rows.take((rows.fold != FINAL_MODEL) & (rows.weight > 0))
     n_folds = rows.fold.max() + 1
     n_blocks = np.clip(rows.held_out.sum() // _ROWS_PER_BLOCK, 1, n_folds)
     return [
-        (block.take(~block.held_out), block.take(block.held_out))
+        _Block(block.take(~block.held_out), block.take(block.held_out))
         for block in rows.split(rows.fold * n_blocks // n_folds, n_blocks)
         if 0 < block.held_out.sum() < block.n_rows
     ]
 
 
 def _excess_on_training_rows(
-    blocks: list[tuple[ScoredRows, ScoredRows]], target: float, value: float
+    blocks: list[_Block], target: float, value: float
 ) -> float | None:
     """Return how much more of its training rows a model answers than of new rows.
 
@@ -91,11 +119,20 @@ def _excess_on_training_rows(
     """
     if not blocks:
         return None
-    thresholds = [_quantile(new, target) for _, new in blocks]
-    pairs = zip(blocks, thresholds, strict=True)
-    excess = float(np.mean([old.coverage(t) - new.coverage(t) for (old, new), t in pairs]))
-    by_rank = [new.coverage(_quantile(old, target + excess)) for old, new in blocks]
-    by_value = [new.coverage(value) for _, new in blocks]
-    rank_error, value_error = np.abs(np.array([by_rank, by_value]) - target).mean(axis=1)
-    useful = target + excess < _LAST_USEFUL_RANK
-    return excess if useful and rank_error <= value_error + _PREFERENCE_FOR_RANKS else None
+    gaps = []
+    for trained_on, held_out in blocks:
+        threshold = _quantile(held_out, target)
+        gaps.append(trained_on.coverage(threshold) - held_out.coverage(threshold))
+    excess = float(np.mean(gaps))
+    if target + excess >= _LAST_USEFUL_RANK:
+        return None
+
+    # Try both ways in each fold, and see by how much its held-out rows miss the budget.
+    misses_by_rank, misses_by_value = [], []
+    for trained_on, held_out in blocks:
+        by_rank = _quantile(trained_on, target + excess)
+        misses_by_rank.append(abs(held_out.coverage(by_rank) - target))
+        misses_by_value.append(abs(held_out.coverage(value) - target))
+    if np.mean(misses_by_rank) > np.mean(misses_by_value) + _PREFERENCE_FOR_RANKS:
+        return None
+    return excess

@@ -1,4 +1,9 @@
-"""The action of least expected cost, with fixed costs or ones that depend on the row."""
+"""The action of least expected cost, with fixed costs or ones that depend on the row.
+
+There are K + 1 actions: to answer with one of the classes, or to abstain. A table of costs
+has a row for each true class and a column for each action. The user may put the name of a
+column of X in a cell, whose cost is then each row's value there, such as its amount.
+"""
 
 from collections.abc import Callable, Container
 from itertools import compress
@@ -31,6 +36,7 @@ class RowCosts(NamedTuple):
 
     def expected(self, proba: np.ndarray) -> np.ndarray:
         """Return the (n_rows, K + 1) expected cost of each action, with abstention last."""
+        # expected[row, action] = sum over true classes of proba[row, true] * cost
         expected = proba @ np.nan_to_num(self.terms.fixed)
         for name, mask in self.terms.cells.items():
             expected += self.amounts[name][:, None] * (proba @ mask)
@@ -68,19 +74,24 @@ def cost_terms(
     classes: list[Label],
 ) -> CostTerms:
     """Match the costs to the classes. `names` is the result of `named_columns`."""
-    by_function = np.append([callable(cost_matrix)] * len(classes), callable(abstain_cost))
-    matrix = None if callable(cost_matrix) else cost_matrix
-    abstain = 0 if callable(abstain_cost) else abstain_cost
+    # A function's costs are worked out for each batch. Here it has any fixed ones instead.
+    fixed_matrix, fixed_abstain_cost = cost_matrix, abstain_cost
+    by_function = np.zeros(len(classes) + 1, dtype=bool)
+    if callable(cost_matrix):
+        fixed_matrix, by_function[:-1] = None, True
+    if callable(abstain_cost):
+        fixed_abstain_cost, by_function[-1] = 0, True
 
     def table(name: str | None) -> np.ndarray:
-        """Return the costs of a row with 1 in this column, and 0 in the others."""
+        """Return the costs of a row that has 1 in this column of X, and 0 in the others."""
         answering, abstaining = _replaced(
-            [matrix, abstain], names, lambda cell: float(cell == name)
+            [fixed_matrix, fixed_abstain_cost], names, lambda cell: float(cell == name)
         )
         answers = _answer_costs(answering, true, classes)
         return np.column_stack([answers, _abstain_costs(abstaining, true, classes)])
 
     fixed = table(None)
+    # The cells that name a column are those that change with it.
     cells = {name: table(name) != fixed for name in names}
     for mask in cells.values():
         fixed[mask] = np.nan
@@ -94,13 +105,14 @@ def _replaced(cost: Any, columns: Container[str], number: Callable[[str], float]
     Text that reads as a number is one, unless it is among the `columns`.
     """
     if isinstance(cost, str):
-        is_name = cost in columns or not _is_number(cost)
-        return number(str(cost)) if is_name else float(cost)
+        if cost in columns or not _is_number(cost):
+            return number(str(cost))
+        return float(cost)
     if isinstance(cost, dict):
         return {key: _replaced(value, columns, number) for key, value in cost.items()}
     if isinstance(cost, list | tuple):
         return [_replaced(value, columns, number) for value in cost]
-    if hasattr(cost, "iloc"):
+    if hasattr(cost, "iloc"):  # A pandas DataFrame or Series keeps its labels.
         values = _replaced(cost.to_numpy(), columns, number)
         return type(cost)(values, *cost.axes)
     if isinstance(cost, np.ndarray) and cost.dtype.kind in "OU":
@@ -119,6 +131,7 @@ def _is_number(text: str) -> bool:
 
 
 def _answer_costs(matrix: Numbers, true: list[Label], classes: list[Label]) -> np.ndarray:
+    """Return the (n_true, K) costs of the answers. None means 1 for each wrong one."""
     if matrix is None:
         return (np.array(true)[:, None] != np.array(classes)).astype(np.float64)
     if hasattr(matrix, "columns") and not hasattr(matrix, "index"):
@@ -141,9 +154,11 @@ def _answer_costs(matrix: Numbers, true: list[Label], classes: list[Label]) -> n
 
 
 def _abstain_costs(cost: Numbers, true: list[Label], classes: list[Label]) -> np.ndarray:
+    """Return the (n_true,) costs of abstaining, from a number, a list or a dict."""
     labels = classes
     if hasattr(cost, "items"):
-        labels, cost = [key for key, _ in cost.items()], [v for _, v in cost.items()]
+        labels = [label for label, _ in cost.items()]
+        cost = [value for _, value in cost.items()]
     costs = as_floats(cost, "abstain_cost")
     if costs.shape == ():
         return np.full(len(true), costs)

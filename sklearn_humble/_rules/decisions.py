@@ -45,14 +45,22 @@ class Opinion(NamedTuple):
     detail: np.ndarray  # (n_rows,) strings as objects; "" for a familiar row
     never_answer: np.ndarray  # (K,) bool
     failed: np.ndarray  # (n_rows,) bool: a stage of a cascade raised an error
+    # The rest is given only by a cascade.
     stage: np.ndarray | None = None  # (n_rows,) names: the last stage that saw the row
+    stage_number: np.ndarray | None = None  # (n_rows,) how many stages saw it before that
+    first_proba: np.ndarray | None = None  # (n_rows, K) of the first stage that is asked
 
     @classmethod
     def of(cls, proba: np.ndarray) -> "Opinion":
         """Return an opinion that rules out nothing."""
         n_rows, n_classes = proba.shape
-        none, detail = np.zeros(n_rows, bool), np.full(n_rows, "", dtype=object)
-        return cls(proba, none, detail, np.zeros(n_classes, bool), none)
+        return cls(
+            proba,
+            unfamiliar=np.zeros(n_rows, bool),
+            detail=np.full(n_rows, "", dtype=object),
+            never_answer=np.zeros(n_classes, bool),
+            failed=np.zeros(n_rows, bool),
+        )
 
     def flagging(self, rows: np.ndarray, details: np.ndarray | str) -> "Opinion":
         """Mark the rows of these numbers as unfamiliar, each with its detail."""
@@ -70,7 +78,11 @@ class Opinion(NamedTuple):
             return self
         proba, never = np.zeros((len(self.proba), n_classes)), np.zeros(n_classes, bool)
         proba[:, columns], never[columns] = self.proba, self.never_answer
-        return self._replace(proba=proba, never_answer=never)
+        first_proba = None
+        if self.first_proba is not None:
+            first_proba = np.zeros_like(proba)
+            first_proba[:, columns] = self.first_proba
+        return self._replace(proba=proba, never_answer=never, first_proba=first_proba)
 
     def revised(self, rows: np.ndarray, newer: "Opinion") -> "Opinion":
         """Take a later stage's opinion of the rows of these numbers."""
@@ -90,10 +102,10 @@ class Opinion(NamedTuple):
 
 
 class Decisions(NamedTuple):
-    """For each row a class number, or K for an abstention, with a `Reason`."""
+    """What a rule made of an opinion. The arrays have the shape (n_rows,)."""
 
-    codes: np.ndarray
-    reason: np.ndarray
+    codes: np.ndarray  # A class number, not always the likeliest, or K for an abstention.
+    reason: np.ndarray  # Values of `Reason`.
     confidence: np.ndarray
     opinion: Opinion
     threshold: np.ndarray  # What each confidence had to reach; NaN if the rule has none.
@@ -110,6 +122,7 @@ class Decisions(NamedTuple):
         """Return a rule's `codes`, with abstentions for what the opinion rules out."""
         n_classes = opinion.proba.shape[1]
         abstained = codes == n_classes
+        # Each later reason overrules the earlier ones.
         reasons = np.where(abstained, reason, Reason.ANSWERED)
         if opinion.never_answer.any():
             choice = np.where(abstained, opinion.proba.argmax(axis=1), codes)
@@ -118,8 +131,9 @@ class Decisions(NamedTuple):
         reasons[opinion.failed] = Reason.ERROR
         if confidence is None:
             confidence = opinion.proba.max(axis=1)
-        codes = np.where(reasons, n_classes, codes)
-        return cls(codes, reasons, confidence, opinion, np.zeros(len(codes)) + threshold)
+        codes = np.where(reasons == Reason.ANSWERED, codes, n_classes)
+        thresholds = np.full(len(codes), threshold, dtype=float)
+        return cls(codes, reasons, confidence, opinion, thresholds)
 
     @classmethod
     def likeliest(cls, opinion: Opinion) -> "Decisions":
@@ -138,13 +152,14 @@ def answer_or_abstain(proba: np.ndarray, abstain: np.ndarray) -> np.ndarray:
 
 
 def chows_rule(proba: np.ndarray, gamma: float) -> np.ndarray:
-    """Answer with the likeliest class, unless an abstention is worth more."""
+    """Answer with the likeliest class, unless an abstention is worth more (Chow's rule)."""
     return answer_or_abstain(proba, proba.max(axis=1) < gamma)
 
 
 def reason_names() -> np.ndarray:
     """Return what users see of each reason, and "" for an answer."""
-    return np.array([reason.name.lower() if reason else "" for reason in Reason])
+    _, *abstentions = Reason
+    return np.array(["", *(reason.name.lower() for reason in abstentions)])
 
 
 def _max_proba(proba: np.ndarray) -> np.ndarray:
@@ -152,11 +167,17 @@ def _max_proba(proba: np.ndarray) -> np.ndarray:
 
 
 def _entropy(proba: np.ndarray) -> np.ndarray:
-    return np.clip(1 - entr(proba).sum(axis=1) / np.log(max(proba.shape[1], 2)), 0, 1)
+    """Return 1 - entropy / log(K): 0 for flat probabilities, and 1 for certainty."""
+    highest = np.log(max(proba.shape[1], 2))
+    return np.clip(1 - entr(proba).sum(axis=1) / highest, 0, 1)
 
 
 def _margin(proba: np.ndarray) -> np.ndarray:
-    return np.diff(np.sort(proba, axis=1)[:, -2:], axis=1, prepend=0)[:, -1]
+    """Return the gap between the two highest probabilities."""
+    ranked = np.sort(proba, axis=1)
+    if proba.shape[1] == 1:
+        return ranked[:, -1]
+    return ranked[:, -1] - ranked[:, -2]
 
 
 _NAMED = {"max_proba": _max_proba, "entropy": _entropy, "margin": _margin}
@@ -179,18 +200,3 @@ def confidences(confidence: str | Confidence, proba: np.ndarray) -> np.ndarray:
             f"got shape {values.shape}."
         )
     return values
-
-
-def laxest_threshold(
-    confidence: str | Confidence, n_classes: int, gamma: float | None
-) -> float:
-    """Return the laxest threshold that may be chosen. `gamma` is None for other targets.
-
-    Flat probabilities are a blind guess, even if every row seen was worth answering.
-    """
-    if callable(confidence) or n_classes == 1:
-        return -np.inf  # A callable may rank flat rows anywhere.
-    if gamma is not None and gamma <= 1 / n_classes:
-        return -np.inf  # A guess is worth more than an abstention.
-    flat = np.full((1, n_classes), 1 / n_classes)
-    return float(confidences(confidence, flat)[0]) + 1e-12

@@ -1,8 +1,12 @@
-"""What a user asks of a rule: from parameters in any accepted form to a list of limits."""
+"""What a user asks of a rule: from parameters in any accepted form to a list of limits.
+
+``max_risk={"ill": 0.75}`` becomes a `Target` when it is checked, and one `Limit` for each
+group once the classes and groups, the `Layout`, are known. A fit keeps them as `Limits`.
+"""
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import TypeAlias, cast
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -14,6 +18,7 @@ from .._inputs.plain import saved
 # A number, or a dict of them by class or by group, or by group and then by class.
 Level: TypeAlias = float | Mapping
 
+# The parameters that set a target, with the numbers that each may hold.
 RANGES = {
     "threshold": "[-inf, inf]",
     "coverage": "(0, 1]",
@@ -44,7 +49,9 @@ class Limit:
         All arrays are (n_rows,) numbers, and a code of `n_classes` is an abstention.
         """
         answered = codes < n_classes
-        among = np.ones(len(codes), bool) if self.group is None else group == self.group
+        among = np.ones(len(codes), bool)
+        if self.group is not None:
+            among &= group == self.group
         if self.kind in ("coverage", "min_coverage"):
             return among & answered, among
         if self.kind == "max_miss":
@@ -54,6 +61,18 @@ class Limit:
         else:
             among &= codes == self.label
         return among & answered & (codes != true), among
+
+    def reaches_below_half(self, n_classes: int) -> bool:
+        """Tell whether this asks for its class to be answered below a chance of one half.
+
+        Only a level of the class's own does. A limit of 0.2 on declines must not start to
+        decline people who are likely to repay, and neither must one number for all classes.
+        """
+        if n_classes != 2 or self.label is None:
+            return False
+        if self.kind == "threshold":
+            return -np.inf < self.level < 0.5
+        return self.kind == "max_risk" and self.level > 0.5
 
 
 @saved
@@ -73,6 +92,8 @@ class Limits:
     n_periods: int = 0  # The blocks of time in each of which the limits were kept too.
     overridden: bool = False  # Whether the user has assigned other thresholds since.
     targets: dict[str, Level] = field(default_factory=dict)  # For `read_limits`.
+    # Whether a guarantee counted one random row of each of the `groups` given to fit.
+    one_per_group: bool = False
 
     def __iter__(self) -> Iterator[Limit]:
         return iter(self.items)
@@ -91,7 +112,11 @@ class Limits:
             if limit.kind == kind:
                 levels.setdefault(limit.label, []).append(limit.level)
         n_groups = len(self.groups or [None])
-        return {k: v[0] for k, v in levels.items() if v == v[:1] * n_groups}
+        return {
+            label: of_groups[0]
+            for label, of_groups in levels.items()
+            if len(of_groups) == n_groups and len(set(of_groups)) == 1
+        }
 
 
 @dataclass(frozen=True)
@@ -105,6 +130,7 @@ class Target:
     level: Level
     delta: float | None  # None unless this is a guarantee.
     max_miss: Level | None = None
+    one_per_group: bool = False  # As in `Limits`.
 
     @classmethod
     def of(
@@ -121,7 +147,9 @@ class Target:
         given = {name: level for name, level in levels.items() if level is not None}
         if len(given) > 1:
             raise ValueError(f"Give at most one of {', '.join(levels)}, got {given}.")
-        misses = None if max_miss is None else check_level(max_miss, "max_miss")
+        misses = None
+        if max_miss is not None:
+            misses = check_level(max_miss, "max_miss")
         if not given:
             if misses is None:
                 return cls("gamma", gamma, None)
@@ -145,7 +173,9 @@ class Target:
     @property
     def gamma(self) -> float | None:
         """What an abstention is worth, if the objective is the target."""
-        return cast(float, self.level) if self.kind == "gamma" else None
+        if self.kind == "gamma":
+            return cast(float, self.level)
+        return None
 
     @property
     def levels(self) -> dict[str, Level]:
@@ -157,15 +187,53 @@ class Target:
             levels["max_miss"] = self.max_miss
         return levels
 
-    def check_metadata(self, **metadata: object) -> None:
-        """Refuse weights and groups of related rows under a guarantee."""
-        for name, value in metadata.items():
-            if self.is_guarantee and value is not None:
-                raise ValueError(
-                    f"{name} cannot be used with {self.kind}={self.level}: the test behind "
-                    "the guarantee counts independent rows of equal weight. With "
-                    "delta=None, the target is met on average."
-                )
+    def check_weights(self, sample_weight: object) -> None:
+        """Refuse weights under a guarantee."""
+        if self.is_guarantee and sample_weight is not None:
+            raise ValueError(
+                f"sample_weight cannot be used with {self.kind}={self.level}: the test "
+                "behind the guarantee counts rows of equal weight. With delta=None, the "
+                "target is met on average."
+            )
+
+    def with_groups(self, groups: object) -> "Target":
+        """Return the target for rows that come with these `groups`, or with None."""
+        return replace(self, one_per_group=self.is_guarantee and groups is not None)
+
+
+class Layout(NamedTuple):
+    """The labels that the numbers of classes and of groups stand for."""
+
+    classes: list[Hashable]
+    never_answer: np.ndarray  # (K,) bool
+    groups: list[Hashable] | None  # None without `by`
+
+    @property
+    def n_groups(self) -> int:
+        """Without `by`, all rows are one group."""
+        return len(self.groups or [None])
+
+    def limits(self, **levels: Level | None) -> list[Limit]:
+        """Return `read_limits` of these parameters."""
+        return read_limits(
+            self.classes, self.groups, never_answer=self.never_answer, strict=True, **levels
+        )
+
+    def is_by_group(self, target: Target) -> bool:
+        """Tell whether the target is a dict by group."""
+        if self.groups is None:
+            return False
+        return is_by_group(target.kind, target.level, self.classes, self.groups)
+
+    def name(self, limit: Limit) -> str:
+        """Say which rows a limit is about, or "" for all."""
+        parts = []
+        if self.groups is not None and limit.group is not None:
+            parts.append(f"group {self.groups[limit.group]!r}")
+        if limit.label is not None:
+            side = "true" if limit.kind == "max_miss" else "predicted"
+            parts.append(f"{side} class {self.classes[limit.label]!r}")
+        return ", ".join(parts)
 
 
 def read_limits(
@@ -179,7 +247,8 @@ def read_limits(
     """Return a limit for each group and class that the levels bind.
 
     `levels` are parameters by their names, such as ``max_risk=0.05``. `groups` is None
-    without `by`. Unless `strict`, a dict by group may lack some groups and name others.
+    without `by`. A class that a dict leaves out gets no limit. Unless
+    `strict`, a dict by group may lack some groups and name others.
     """
     limits = []
     for kind, given in levels.items():
@@ -214,9 +283,9 @@ def is_by_group(
     if kind == "max_miss":
         return _depths(level) == {2}
     keys = list(level)
-    are_classes = (Names(classes).places(keys) < len(classes)).all()
-    any_group = (Names(groups).places(keys) < len(groups)).any()
-    return kind == "coverage" or not are_classes or bool(any_group)
+    all_are_classes = (Names(classes).places(keys) < len(classes)).all()
+    any_is_a_group = (Names(groups).places(keys) < len(groups)).any()
+    return kind == "coverage" or not all_are_classes or bool(any_is_a_group)
 
 
 def _by_group(
@@ -226,6 +295,7 @@ def _by_group(
     groups: list[Hashable] | None,
     strict: bool,
 ) -> Mapping[int | None, Level]:
+    """Return each group's level by its place, or without `by` the one level under None."""
     if groups is None:
         if kind == "max_miss" and _depths(level) == {2}:
             raise ValueError(f"max_miss by group needs by, got {level}.")
@@ -234,54 +304,55 @@ def _by_group(
         return dict.fromkeys(range(len(groups)), level)
     levels = respelt(level, groups, kind)
     if strict:
-        _check_keys(levels, groups, kind, "groups")
+        _check_groups(levels, groups, kind)
     return {place: levels[group] for place, group in enumerate(groups) if group in levels}
 
 
 def _by_class(
     kind: str, level: Mapping, classes: list[Hashable], never_answer: np.ndarray | None
 ) -> dict[int, float]:
+    """Return the level of each class that the dict names, by its place."""
     if kind == "coverage":
         raise ValueError(
             "coverage takes a dict by group, together with by, and none by class. "
             f"Got the keys {shown(list(level))}."
         )
     levels = respelt(level, classes, kind)
-    if kind == "max_miss":  # It need not name every class.
-        if not set(levels) <= set(classes):
-            raise ValueError(
-                f"The keys of max_miss must be among the classes {shown(classes)}, got "
-                f"{shown(list(level))}."
-            )
+    if not levels or not set(levels) <= set(classes):
+        raise ValueError(
+            f"The keys of {kind} must be among the classes {shown(classes)}, got "
+            f"{shown(list(level))}."
+        )
+    for value in levels.values():
+        if isinstance(value, Mapping):
+            raise ValueError(f"{kind} of a class must be a number, got {value}.")
+    if kind == "max_miss":  # A class that is never answered can still be missed.
         return {classes.index(label): value for label, value in levels.items()}
-    if never_answer is not None:
-        levels |= {classes[k]: None for k in np.flatnonzero(never_answer)}
-    _check_keys(levels, classes, kind, "classes")
-    if nested := [value for value in levels.values() if isinstance(value, Mapping)]:
-        raise ValueError(f"{kind} of a class must be a number, got {nested[0]}.")
-    return {k: levels[c] for k, c in enumerate(classes) if levels[c] is not None}
+    if never_answer is None:
+        never_answer = np.zeros(len(classes), dtype=bool)
+    return {
+        k: levels[label]
+        for k, label in enumerate(classes)
+        if label in levels and not never_answer[k]
+    }
 
 
-def _check_keys(levels: Mapping, labels: list[Hashable], name: str, what: str) -> None:
-    known, faults = set(labels), []
-    if lacking := [label for label in labels if label not in levels]:
+def _check_groups(levels: Mapping, groups: list[Hashable], name: str) -> None:
+    """Refuse a dict by group that does not name just the groups of the rows."""
+    known, faults = set(groups), []
+    if lacking := [group for group in groups if group not in levels]:
         faults.append(f"lacks {shown(lacking)}")
     if unknown := [key for key in levels if key not in known]:
         faults.append(f"has the unknown {shown(unknown)}")
-    remedy = ""
-    if lacking and what == "classes":
-        remedy = (
-            " Give a class that needs no limit a lax level, such as 0.99, or name it in "
-            "never_answer if it must not be answered."
-        )
     if faults:
         raise ValueError(
-            f"{name} must have an entry for each of the {what} {shown(labels)}, but it "
-            f"{' and '.join(faults)}.{remedy}"
+            f"{name} must have an entry for each of the groups {shown(groups)}, but it "
+            f"{' and '.join(faults)}."
         )
 
 
 def _as_floats(level: Level, name: str, interval: str) -> Level:
+    """Check each number in a nest of dicts, and return them under plain keys."""
     if not hasattr(level, "items"):
         check_number(level, name, interval)
         return float(level)

@@ -1,4 +1,4 @@
-"""Scored rows, and the thresholds that can be read off their risk-coverage curve."""
+"""The held-out rows that a threshold is chosen from, and the record of that choice."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,8 +8,9 @@ import numpy as np
 from .._folds import time_blocks
 from ..metrics import risk_coverage_curve
 
-# The `fold` of rows that were scored by the model that will be used.
-FINAL_MODEL = -1
+# `ScoredRows.fold` numbers a wrapper's folds from 0. These two are the other scorers:
+FINAL_MODEL = -1  # the model that will be used,
+ITS_OWN_FOLDS = -2  # and the parts of that model that held the row out.
 # Sums of weights that differ by less than this differ by rounding alone.
 ROUNDING = 1e-12
 
@@ -21,8 +22,10 @@ class ScoredRows(NamedTuple):
     correct: np.ndarray  # 1 or 0, and NaN without labels
     weight: np.ndarray
     predicted: np.ndarray  # the number of the likeliest class
+    other_chance: np.ndarray  # of the second of two classes; -inf if it cannot be answered
     true: np.ndarray  # the number of the true class, where the labels are known
-    group: np.ndarray
+    group: np.ndarray  # by the parameter `by`
+    unit: np.ndarray  # rows of one unit, such as a patient, are not independent
     time: np.ndarray  # ranks, if a guarantee is set on rows in time order; else all 0
     fold: np.ndarray  # which model scored the row
     held_out: np.ndarray  # False if that model was trained on it; only a budget has such
@@ -31,10 +34,22 @@ class ScoredRows(NamedTuple):
     def of(
         cls, confidence: np.ndarray, correct: np.ndarray, weight: np.ndarray
     ) -> "ScoredRows":
-        """Return rows of one class, group and time that are new to the final model."""
-        zeros = np.zeros(len(weight), dtype=np.intp)
-        fold, held_out = zeros + FINAL_MODEL, zeros == 0
-        return cls(confidence, correct, weight, zeros, zeros, zeros, zeros, fold, held_out)
+        """Return independent rows of one class, group and time, new to the final model."""
+        n_rows = len(weight)
+        zeros = np.zeros(n_rows, dtype=np.intp)
+        return cls(
+            confidence,
+            correct,
+            weight,
+            predicted=zeros,
+            other_chance=np.full(n_rows, -np.inf),
+            true=zeros,
+            group=zeros,
+            unit=np.arange(n_rows),
+            time=zeros,
+            fold=np.full(n_rows, FINAL_MODEL),
+            held_out=np.ones(n_rows, dtype=bool),
+        )
 
     @classmethod
     def unscored(cls, weight: np.ndarray) -> "ScoredRows":
@@ -44,7 +59,8 @@ class ScoredRows(NamedTuple):
 
     @classmethod
     def joined(cls, parts: "list[ScoredRows]") -> "ScoredRows":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        """Return the rows of all parts, one after the other."""
+        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
     @property
     def n_rows(self) -> int:
@@ -56,6 +72,7 @@ class ScoredRows(NamedTuple):
         return self._replace(fold=np.full(n, fold), held_out=np.full(n, held_out))
 
     def take(self, rows: np.ndarray) -> "ScoredRows":
+        """Return the rows at these positions, or under this mask."""
         return ScoredRows(*(column[rows] for column in self))
 
     def split(self, keys: np.ndarray, n_parts: int) -> "list[ScoredRows]":
@@ -66,12 +83,35 @@ class ScoredRows(NamedTuple):
 
     def periods(self, n_periods: int) -> "list[ScoredRows]":
         """Return the rows in up to so many blocks of time."""
-        if not (n_periods and self.n_rows):
+        if n_periods == 0 or self.n_rows == 0:
             return []
         blocks = time_blocks(self.time, n_periods)
         return self.split(blocks, blocks.max() + 1)
 
+    def one_of_each_unit(self) -> "ScoredRows":
+        """Return a random row of each unit. Those are independent, if the units are.
+
+        The draw looks at nothing but the units, and is the same on every run.
+        """
+        shuffled = np.random.default_rng(0).permutation(self.n_rows)
+        _, firsts = np.unique(self.unit[shuffled], return_index=True)
+        return self.take(np.sort(shuffled[firsts]))
+
+    def all_answered_with(self, label: int) -> "ScoredRows":
+        """Return the rows as a low cut sees them, all guessed to be one of two classes.
+
+        The confidence is then the chance of that class, and can be under one half.
+        """
+        is_likeliest = self.predicted == label
+        return self._replace(
+            predicted=np.full(self.n_rows, label),
+            confidence=np.where(is_likeliest, self.confidence, self.other_chance),
+            other_chance=np.where(is_likeliest, self.other_chance, self.confidence),
+            correct=(self.true == label).astype(float),
+        )
+
     def answered(self, threshold: float | np.ndarray) -> np.ndarray:
+        """Mark the rows that a threshold answers."""
         return (self.confidence >= threshold) & (self.confidence > -np.inf)
 
     def answerable(self) -> "ScoredRows":
@@ -79,6 +119,7 @@ class ScoredRows(NamedTuple):
         return self.take(self.answered(-np.inf) & (self.weight > 0))
 
     def coverage(self, threshold: float | np.ndarray) -> float:
+        """Return the share of the weight that a threshold answers."""
         return float(np.average(self.answered(threshold), weights=self.weight))
 
     def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -90,57 +131,24 @@ class Choice(NamedTuple):
     """A threshold for one set of rows."""
 
     threshold: float
-    # The warning for a target that is missed. It can be slow to write, and few are shown.
+    # Writes why the target is missed, if it is. That can be slow, and few are shown.
     shortfall: Callable[[], str] | None = None
     # For a budget, the threshold that gives the folds' models the same coverage.
     on_folds: float | None = None
 
 
-def meet_objective(rows: ScoredRows, gamma: float, floor: float) -> Choice:
-    """Return the threshold with the best objective; of equals, the one that answers most.
-
-    It is below `floor` only if rows with such a confidence were worth answering.
-    """
-    rows = rows.answerable()
-    if not rows.n_rows:
-        return Choice(np.inf)
-    coverage, risk, thresholds = rows.curve()
-    gain_over_abstaining = coverage * (1 - risk - gamma)
-    best = max(gain_over_abstaining.max(), 0)
-    winners = np.flatnonzero(gain_over_abstaining >= best - ROUNDING)
-    if not len(winners):
-        return Choice(np.inf)
-    floor = min(floor, float(rows.confidence.min()))
-    return Choice(max(just_below(thresholds, winners[-1]), floor))
-
-
-def meet_mean_risk(rows: ScoredRows, max_risk: float, lowest: float = -np.inf) -> Choice:
-    """Return the laxest threshold, down to `lowest`, that meets the risk on average.
-
-    It must meet it with one more error than was seen. The laxest one that just meets it
-    has stopped at a lucky point, and with few errors would be several times too risky.
-    """
-    rows = rows.take(rows.answered(lowest)).answerable()
-    if rows.n_rows:
-        coverage, risk, thresholds = rows.curve()
-        one_row = np.sum((rows.weight / rows.weight.sum()) ** 2)
-        padded = (risk * coverage + one_row) / (coverage + one_row)
-        if len(met := np.flatnonzero(padded <= max_risk + ROUNDING)):
-            return Choice(max(lowest, just_below(thresholds, met[-1])))
-    return Choice(
-        np.inf,
-        lambda: (
-            f"No threshold meets max_risk={max_risk} on {rows.n_rows} rows, so every row "
-            f"is abstained on. The target needs at least {fewest_rows(max_risk, None)} "
-            "answered rows without an error."
-        ),
-    )
+def share_of_one_row(weight: np.ndarray) -> float:
+    """Return one over the effective number of rows, which is 1 / n for equal weights."""
+    return float(np.sum((weight / weight.sum()) ** 2))
 
 
 def fewest_rows(limit: float, delta: float | None) -> int:
     """Return how many rows without an error it takes to meet a limit."""
-    fewest = 1 / limit - 1 if delta is None else np.log(delta) / np.log1p(-limit)
-    return int(np.ceil(fewest - ROUNDING))
+    if delta is None:
+        # 1 / (n + 1) <= limit, since the next row may be an error.
+        return int(np.ceil(1 / limit - 1 - ROUNDING))
+    # (1 - limit) ** n <= delta
+    return int(np.ceil(np.log(delta) / np.log1p(-limit) - ROUNDING))
 
 
 def just_below(thresholds: np.ndarray, i: int) -> float:
@@ -148,4 +156,5 @@ def just_below(thresholds: np.ndarray, i: int) -> float:
     if i == len(thresholds) - 1:
         return -np.inf
     above, below = thresholds[i], thresholds[i + 1]
+    # Between two neighbouring floats, the midpoint would round to the lower one.
     return float(max(above / 2 + below / 2, np.nextafter(below, np.inf)))

@@ -1,137 +1,119 @@
-"""A threshold for each group and predicted class, from a target and scored rows."""
+"""A threshold for each group and class, from a target and scored rows.
 
-from collections.abc import Hashable, Mapping
+The rows that share a threshold are a *cell*: those of one group, and of one or all
+predicted classes. A cell is written as a `Limit`, whose kind says how its threshold is
+chosen. The limits on misses come first, and set the laxest threshold that a cell may take.
+"""
+
+from collections.abc import Callable
 from functools import cache, partial
-from itertools import compress, product
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from .._inputs.checks import check_number, warn
-from .._inputs.names import shown
 from .._inputs.types import Numbers, Weights
 from .._inputs.weights import check_weights
 from ..metrics._curves import check_scores
+from .average import meet_mean_risk, meet_objective
 from .budget import meet_budget
+from .cuts import JUST_ABOVE, NO_CLASS, Cuts, Scale
 from .guarantee import count_periods, meet_guarantee, meet_miss
-from .limits import RANGES, Level, Limit, Limits, Target, is_by_group, read_limits
-from .scored import Choice, ScoredRows, meet_mean_risk, meet_objective
+from .limits import RANGES, Layout, Level, Limit, Limits, Target
+from .scored import Choice, ScoredRows
+from .shortfalls import warn_of_a_placeholder, warn_of_shortfalls
 
 # With fewer rows, a group's own budget or objective would be mostly noise.
 _FEWEST_ROWS = 10
 # Each budget for which all rows are pooled takes a pass over them, so more are rounded.
 _MOST_POOLED = 100
-# One warning explains this many missed targets, and names the rest.
-_SHORTFALLS_EXPLAINED = 5
-# A class is hardly ever answered if at most this share of its rows get the right answer.
-_HARDLY_EVER = 0.05
-
-
-class Layout(NamedTuple):
-    """The labels that the class and group numbers of `ScoredRows` stand for."""
-
-    classes: list[Hashable]
-    never_answer: np.ndarray  # (K,) bool
-    groups: list[Hashable] | None  # None without `by`
-
-    def limits(self, **levels: Level | None) -> list[Limit]:
-        never = self.never_answer
-        return read_limits(
-            self.classes, self.groups, never_answer=never, strict=True, **levels
-        )
-
-    def is_by_group(self, target: Target) -> bool:
-        if self.groups is None:
-            return False
-        return is_by_group(target.kind, target.level, self.classes, self.groups)
-
-    def name(self, limit: Limit) -> str:
-        """Say which rows a limit is about, or "" for all."""
-        parts = []
-        if self.groups is not None and limit.group is not None:
-            parts.append(f"group {self.groups[limit.group]!r}")
-        if limit.label is not None:
-            side = "true" if limit.kind == "max_miss" else "predicted"
-            parts.append(f"{side} class {self.classes[limit.label]!r}")
-        return ", ".join(parts)
 
 
 class Rule(NamedTuple):
-    """A row is answered if its confidence is at least ``table[group, predicted]``."""
+    """The chosen thresholds, with what they were held to and what they do."""
 
-    table: np.ndarray  # (n_groups, K). With `by`, one more row is for any new group.
-    threshold: Level  # the same, as users see it
+    cuts: Cuts  # With `by`, there is one more group, which stands for any new one.
+    threshold: Level  # The same, as users see them.
     operating_point: Bunch
     limits: Limits
+    codes: np.ndarray  # The decisions on the held-out rows.
 
 
 def choose_rule(
-    target: Target, rows: ScoredRows, layout: Layout, floor: float, calibration: str
+    target: Target,
+    rows: ScoredRows,
+    layout: Layout,
+    scale: Scale,
+    calibration: str,
+    *,
+    quiet: bool = False,
 ) -> Rule:
-    """Meet the target in each cell: the rows of one group and of one or all classes.
+    """Meet the target in each cell, and unless `quiet` warn where it is missed.
 
-    `floor` is the confidence of a blind guess, and `calibration` is as in `Limits`.
+    `calibration` is as in `Limits`.
     """
-    if target.kind != "threshold" and not rows.weight[rows.held_out].any():
+    held_out = rows.take(rows.held_out)
+    if target.kind != "threshold" and not held_out.weight.any():
         raise ValueError("sample_weight is zero for every held-out row.")
-    cells = _cells(target, layout, floor)
     limits = fitted_limits(target, rows, layout, calibration)
-    by_group = rows.split(rows.group, len(layout.groups or [None]))
-    lowest = _lowest_for_misses(limits, by_group, layout)
+    cells = _cells(target, layout, scale)
+    may_go_low = _classes_that_may_go_low(cells, layout, scale)
 
     @cache
-    def pooled(level: float) -> float:
-        return _meet(Limit(target.kind, level), rows, limits, floor, -np.inf).threshold
+    def on_all_rows(level: float) -> float:
+        return _meet(Limit(target.kind, level), rows, limits, scale).threshold
 
-    may_pool = layout.groups is not None and target.kind in ("coverage", "gamma")
-    rounds_levels = len({cell.level for cell in cells}) > _MOST_POOLED
-    table, on_folds = np.full((2, *lowest.shape), np.inf)
-    choices = []
-    for cell in cells:
-        own = by_group[cell.group or 0]
-        if cell.label is not None:
-            own = own.take(own.predicted == cell.label)
-        place = cell.group or 0, slice(None) if cell.label is None else cell.label
+    by_group = rows.split(rows.group, layout.n_groups)
+    lowest, for_misses = _lowest_for_misses(limits, by_group, may_go_low, layout)
+    can_pool = layout.groups is not None and target.kind in ("coverage", "gamma")
+    pooled = _with_rounded_levels(on_all_rows, cells)
+
+    table = np.full(lowest.shape, np.inf)
+    on_folds = table.copy()
+    choices = {}
+    for cell in _in_order_of_choice(cells, held_out, len(layout.classes)):
+        group = cell.group or 0
+        classes = slice(None) if cell.label is None else cell.label
+        is_low = cell.label is not None and bool(may_go_low[group, cell.label])
+        own = _rows_of(cell, by_group[group], is_low)
+        if is_low and cell.kind == "max_risk" and not quiet:
+            warn_of_a_placeholder(cell, own, layout)
         n_rows = int(np.count_nonzero(own.weight[own.held_out]))
-        if may_pool and n_rows < _FEWEST_ROWS:
-            rounded = np.ceil(cell.level * _MOST_POOLED) / _MOST_POOLED
-            level = rounded if rounds_levels else cell.level
-            choice = Choice(pooled(level), partial(_too_few_for_a_threshold, n_rows))
+        if can_pool and n_rows < _FEWEST_ROWS:
+            choice = Choice(pooled(cell.level), partial(_too_few_for_a_threshold, n_rows))
         else:
-            choice = _meet(cell, own, limits, floor, float(lowest[place].max()))
-        table[place] = choice.threshold
-        on_folds[place] = choice.threshold if choice.on_folds is None else choice.on_folds
-        choices.append(choice)
-    _warn_of_shortfalls(cells, choices, limits, layout)
+            laxest = float(lowest[group, classes].max())
+            if target.kind == "max_risk" and may_go_low[group].any():
+                laxest = max(laxest, _clear_of_other_cut(cell, table, may_go_low))
+            choice = _meet(cell, own, limits, scale, laxest, is_low)
+        table[group, classes] = on_folds[group, classes] = choice.threshold
+        if choice.on_folds is not None:
+            on_folds[group, classes] = choice.on_folds
+        choices[cell] = choice
+    if not quiet:
+        warn_of_shortfalls(for_misses, limits, layout)
+        warn_of_shortfalls([(cell, choices[cell]) for cell in cells], limits, layout)
 
-    rows = rows.take(rows.held_out)
-    answered = rows.answered(on_folds[rows.group, rows.predicted])
-    codes = np.where(answered, rows.predicted, len(layout.classes))
-    warn_of_missed_classes(rows, codes, limits, layout)
-    point = _operating_point(_as_shown(table, cells, layout), rows, answered)
+    is_low_cut = may_go_low & (table <= 0.5)
+    low_class = np.where(is_low_cut.any(axis=1), is_low_cut.argmax(axis=1), NO_CLASS)
+    cuts = Cuts(table, low_class)
+    codes = _decisions(held_out, Cuts(on_folds, low_class))
+    threshold = _as_shown(scale.readable(table), cells, layout)
+    point = _operating_point(threshold, held_out, codes, len(layout.classes))
     if any(cell.label is not None for cell in cells):
-        never_referred = (table <= floor).any(axis=0)
+        never_referred = (table <= scale.floor).any(axis=0)
         point["never_referred"] = list(compress(layout.classes, never_referred))
-    if layout.groups is not None:
-        # Nothing is known of a new group's risk, and a dict by group has no entry for it.
-        new_group = np.full(len(layout.classes), np.inf)
-        if may_pool:
-            new_group[:] = pooled(_mean_level(cells, by_group))
-        elif target.kind == "threshold" and not layout.is_by_group(target):
-            new_group = table[0]
-        table = np.vstack([table, new_group])
-    return Rule(table, point.threshold, point, limits)
 
-
-def _cells(target: Target, layout: Layout, floor: float) -> list[Limit]:
-    """Return the sets of rows that share a threshold, each with its level."""
-    if target.kind != "max_miss":
-        return layout.limits(**{target.kind: target.level})
-    # Each predicted class is as lax as the limits on misses allow.
-    groups = range(len(layout.groups or [None]))
-    labels = np.flatnonzero(~layout.never_answer).tolist()
-    return [Limit("threshold", floor, group, k) for group, k in product(groups, labels)]
+    if can_pool:
+        cuts = _with_new_group(cuts, on_all_rows(_mean_level(cells, by_group)))
+    elif layout.groups is not None:
+        if target.kind == "threshold" and not layout.is_by_group(target):
+            cuts = _with_new_group(cuts, table[0], low_class[0])
+        else:  # Nothing is known of its risk, and a dict by group has no entry for it.
+            cuts = _with_new_group(cuts, np.inf)
+    return Rule(cuts, threshold, point, limits, codes)
 
 
 def fitted_limits(
@@ -148,47 +130,153 @@ def fitted_limits(
         n_rows=len(weight),
         n_periods=count_periods(rows, target.delta),
         targets=target.levels,
+        one_per_group=target.one_per_group,
     )
 
 
+def _cells(target: Target, layout: Layout, scale: Scale) -> list[Limit]:
+    """Return the cells that the target names, and one for each class that it leaves out."""
+    cells = []
+    if target.kind != "max_miss":
+        cells = layout.limits(**{target.kind: target.level})
+    named = {(cell.group or 0, cell.label) for cell in cells}
+    # A class without a limit is answered wherever the other limits allow.
+    for group in range(layout.n_groups):
+        if (group, None) in named:
+            continue
+        for label in np.flatnonzero(~layout.never_answer).tolist():
+            if (group, label) not in named:
+                cells.append(Limit("threshold", scale.floor, group, label))
+    return cells
+
+
+def _classes_that_may_go_low(
+    cells: list[Limit], layout: Layout, scale: Scale
+) -> np.ndarray:
+    """Return the (n_groups, K) mask of where the user has asked for a low cut."""
+    n_classes = len(layout.classes)
+    asked = np.zeros((layout.n_groups, n_classes), dtype=bool)
+    asking = [cell for cell in cells if cell.reaches_below_half(n_classes)]
+    if not scale.is_binary_chance:
+        if any(cell.kind == "max_risk" for cell in asking):
+            warn(
+                "A max_risk above 0.5 lets a class be answered below a chance of one half "
+                'only with confidence="max_proba". Here it is answered only where it is '
+                "the likelier class."
+            )
+        return asked
+    for cell in asking:
+        asked[cell.group or 0, cell.label] = True
+    if all(cell.kind == "threshold" for cell in asking):
+        # Two fixed thresholds under a half answer every row, with its likelier class.
+        asked[asked.all(axis=1)] = False
+    return asked
+
+
+def _in_order_of_choice(
+    cells: list[Limit], rows: ScoredRows, n_classes: int
+) -> list[Limit]:
+    """Put the classes with a limit on their risk first, and of those the rarer.
+
+    Where two cuts would cross, the one that was chosen first keeps its rows.
+    """
+    support = np.bincount(rows.true, rows.weight, minlength=n_classes)
+    return sorted(
+        cells, key=lambda cell: (cell.kind != "max_risk", support[cell.label or 0])
+    )
+
+
+def _rows_of(cell: Limit, group_rows: ScoredRows, is_low: bool) -> ScoredRows:
+    """Return the rows that the cell's threshold could answer."""
+    if cell.label is None:
+        return group_rows
+    if is_low:
+        return group_rows.all_answered_with(cell.label)
+    return group_rows.take(group_rows.predicted == cell.label)
+
+
+def _clear_of_other_cut(cell: Limit, table: np.ndarray, may_go_low: np.ndarray) -> float:
+    """Return the laxest threshold of one of two classes that leaves the other its rows.
+
+    A class's risk is certified for all the rows above its cut, so the two cuts must not
+    cross. `table` holds inf for a threshold that has not been chosen yet.
+    """
+    assert cell.label is not None
+    group, other = cell.group or 0, 1 - cell.label
+    other_cut = table[group, other]
+    if not may_go_low[group, other]:
+        other_cut = max(other_cut, 0.5)  # It is answered only where it is likelier.
+    if other_cut > 0.5 and not may_go_low[group, cell.label]:
+        return -np.inf  # Each is answered only where it is likelier, so they cannot meet.
+    if cell.kind == "threshold":
+        return 1 - other_cut  # It has no limit, and loses the rows that lie on both cuts.
+    return 1 - other_cut + JUST_ABOVE
+
+
 def _meet(
-    cell: Limit, rows: ScoredRows, limits: Limits, floor: float, lowest: float
+    cell: Limit,
+    rows: ScoredRows,
+    limits: Limits,
+    scale: Scale,
+    lowest: float = -np.inf,
+    is_low: bool = False,
 ) -> Choice:
-    """Choose one cell's threshold. `lowest` is the laxest that max_miss allows."""
+    """Choose one cell's threshold. `lowest` is the laxest that the other limits allow."""
     if cell.kind == "threshold":
         return Choice(max(cell.level, lowest))
     if cell.kind == "coverage":
         return meet_budget(rows, cell.level)
     if cell.kind == "gamma":
-        return meet_objective(rows, cell.level, floor)
+        return meet_objective(rows, cell.level, scale.floor)
     if lowest == np.inf:  # The limit on misses has given its own warning.
         return Choice(np.inf)
+    floor = scale.floor
+    if is_low:
+        floor, lowest = 0.0, max(lowest, 0.0)
     if limits.delta is None:
         return meet_mean_risk(rows, cell.level, lowest)
-    delta = limits.delta / len(limits)
-    return meet_guarantee(rows, cell.level, delta, floor, lowest, limits.n_periods)
+    delta = limits.delta / len(limits)  # Bonferroni: one delta covers all the limits.
+    return meet_guarantee(
+        rows, cell.level, delta, floor, lowest, limits.n_periods, is_low_cut=is_low
+    )
 
 
 def _lowest_for_misses(
-    limits: Limits, by_group: list[ScoredRows], layout: Layout
-) -> np.ndarray:
-    """Return the (n_groups, K) laxest thresholds that keep every limit on misses."""
-    lowest, choices = np.full((len(by_group), len(layout.classes)), -np.inf), []
-    misses = [limit for limit in limits if limit.kind == "max_miss"]
-    delta = None
-    if limits.delta is not None:
-        # This test is exact, so it has no slack for the dependence among the folds' scores.
-        delta = limits.delta / len(limits) / (2 if limits.calibration == "cross" else 1)
-    for limit in misses:
+    limits: Limits, by_group: list[ScoredRows], may_go_low: np.ndarray, layout: Layout
+) -> tuple[np.ndarray, list[tuple[Limit, Choice]]]:
+    """Return the (n_groups, K) laxest thresholds that keep every limit on misses.
+
+    They come with the choice that each limit made alone.
+    """
+    delta = limits.delta
+    if delta is not None:
+        delta /= len(limits)
+        if limits.calibration == "cross":
+            delta /= 2  # This test is exact, so it has no slack for dependent folds.
+
+    lowest, choices = np.full(may_go_low.shape, -np.inf), []
+    for limit in limits:
+        if limit.kind != "max_miss":
+            continue
         assert limit.label is not None
-        group, others = limit.group or 0, np.arange(len(layout.classes)) != limit.label
-        choice = meet_miss(
-            by_group[group], limit.label, limit.level, delta, limits.n_periods
-        )
+        group = limit.group or 0
+        others = np.arange(len(layout.classes)) != limit.label
+        rows = by_group[group]
+        if may_go_low[group, others].any():  # Then any row of the class can be missed.
+            rows = rows.all_answered_with(1 - limit.label)
+        choice = meet_miss(rows, limit.label, limit.level, delta, limits.n_periods)
         lowest[group, others] = np.maximum(lowest[group, others], choice.threshold)
-        choices.append(choice)
-    _warn_of_shortfalls(misses, choices, limits, layout)
-    return lowest
+        choices.append((limit, choice))
+    return lowest, choices
+
+
+def _with_rounded_levels(
+    on_all_rows: Callable[[float], float], cells: list[Limit]
+) -> Callable[[float], float]:
+    """Round many distinct levels up, so that they share their passes over the rows."""
+    if len({cell.level for cell in cells}) <= _MOST_POOLED:
+        return on_all_rows
+    return lambda level: on_all_rows(np.ceil(level * _MOST_POOLED) / _MOST_POOLED)
 
 
 def _too_few_for_a_threshold(n_rows: int) -> str:
@@ -199,98 +287,58 @@ def _too_few_for_a_threshold(n_rows: int) -> str:
 
 
 def _mean_level(cells: list[Limit], by_group: list[ScoredRows]) -> float:
+    """Return the groups' mean level, by their weight. Equal levels give just that level."""
     weights = [rows.weight[rows.held_out].sum() for rows in by_group]
     levels = [cell.level for cell in cells]
     return float(np.clip(np.average(levels, weights=weights), min(levels), max(levels)))
 
 
-def _warn_of_shortfalls(
-    cells: list[Limit], choices: list[Choice], limits: Limits, layout: Layout
-) -> None:
-    missed = [
-        (layout.name(cell), choice.shortfall)
-        for cell, choice in zip(cells, choices, strict=True)
-        if choice.shortfall
-    ]
-    lines = [
-        f"For {where}: {explain()}" if where else explain()
-        for where, explain in missed[:_SHORTFALLS_EXPLAINED]
-    ]
-    if rest := [where for where, _ in missed[_SHORTFALLS_EXPLAINED:]]:
-        lines.append(f"The target is also missed for {shown(rest)}.")
-    if lines and limits.calibration == "split":
-        lines.append(
-            f"Only the {limits.n_rows:,} rows that cv holds out are calibration rows, and "
-            'a limit counts those of its own group and class. calibration="cross" counts '
-            "all rows, but has no proof."
-        )
-    if lines:
-        warn("\n".join(lines))
+def _with_new_group(
+    cuts: Cuts, thresholds: float | np.ndarray, low_class: int = NO_CLASS
+) -> Cuts:
+    """Add the thresholds of the groups that `fit` did not see."""
+    row = np.broadcast_to(thresholds, cuts.table.shape[1])
+    return Cuts(np.vstack([cuts.table, row]), np.append(cuts.low_class, low_class))
 
 
-def warn_of_missed_classes(
-    rows: ScoredRows, codes: np.ndarray, limits: Limits, layout: Layout
-) -> None:
-    """Warn of true classes that get wrong answers under max_risk, and few right ones."""
-    risks = [limit.level for limit in limits if limit.kind == "max_risk"]
-    if not risks:
-        return
-    n_classes = len(layout.classes)
-
-    def total(weight: np.ndarray) -> np.ndarray:
-        return np.bincount(rows.true, weight, minlength=n_classes)[:n_classes]
-
-    support, right = total(rows.weight), total(rows.weight * (codes == rows.true))
-    wrong = total(rows.weight * (codes < n_classes)) - right
-    missed = (right <= _HARDLY_EVER * support) & (
-        wrong > max(*risks, _HARDLY_EVER) * support
-    )
-    missed &= (total(rows.weight > 0) >= _FEWEST_ROWS) & ~layout.never_answer
-    missed[[limit.label for limit in limits if limit.kind == "max_miss"]] = False
-    if not missed.any():
-        return
-    worst, *others = sorted(np.flatnonzero(missed), key=lambda k: -wrong[k] / support[k])
-    label = layout.classes[worst]
-    more = f" So it is for {shown([layout.classes[k] for k in others])}." if others else ""
-    warn(
-        f"The class {label!r} is {'hardly ever' if right[worst] else 'never'} given as an "
-        f"answer, and {wrong[worst] / support[worst]:.0%} of its held-out rows get a wrong "
-        f"one.{more} max_risk allows that, since it counts all answers together. To limit "
-        f"it, give ThresholdAbstainer max_miss={{{label!r}: 0.1}}."
-    )
-
-
-def warn_of_percentages(threshold: Level) -> None:
-    """Warn of a threshold that no confidence between 0 and 1 can reach."""
-    if isinstance(threshold, Mapping):
-        for level in threshold.values():
-            warn_of_percentages(level)
-    elif 2 < threshold < np.inf:  # Up to 2, it is a common way to say "never".
-        warn(
-            f"threshold={threshold:g} abstains on every row, since a confidence lies "
-            "between 0 and 1. For 80%, give 0.8. To abstain on purpose, give inf."
-        )
+def _decisions(rows: ScoredRows, cuts: Cuts) -> np.ndarray:
+    """Return each row's answer, or K for an abstention."""
+    n_classes = cuts.table.shape[1]
+    is_sure = rows.answered(cuts.table[rows.group, rows.predicted])
+    codes = np.where(is_sure, rows.predicted, n_classes)
+    for label in set(cuts.low_class.tolist()) - {NO_CLASS}:
+        reaches = rows.all_answered_with(label).answered(cuts.table[rows.group, label])
+        codes[reaches & (cuts.low_class[rows.group] == label)] = label
+    return codes
 
 
 def _as_shown(table: np.ndarray, cells: list[Limit], layout: Layout) -> Level:
     """Return the thresholds in the form that the target was given in."""
-    by_class = {cell.group or 0 for cell in cells if cell.label is not None}
-    entries = [
-        dict(zip(layout.classes, row, strict=True)) if group in by_class else row[0]
-        for group, row in enumerate(table.tolist())
-    ]
+    is_by_class = {cell.group or 0 for cell in cells if cell.label is not None}
+    entries: list[Level] = []
+    for group, thresholds in enumerate(table.tolist()):
+        if group in is_by_class:
+            entries.append(dict(zip(layout.classes, thresholds, strict=True)))
+        else:
+            entries.append(thresholds[0])
     if layout.groups is None:
         return entries[0]
     return dict(zip(layout.groups, entries, strict=True))
 
 
-def _operating_point(threshold: Level, rows: ScoredRows, answered: np.ndarray) -> Bunch:
-    answered = rows.weight * answered
+def _operating_point(
+    threshold: Level, rows: ScoredRows, codes: np.ndarray, n_classes: int
+) -> Bunch:
+    """Return the coverage and the risk of these decisions on the rows."""
+    answered = rows.weight * (codes < n_classes)
+    # A low cut can answer with the other of two classes than the likeliest.
+    wrong = np.where(codes == rows.predicted, 1 - rows.correct, codes != rows.true)
+    wrong[np.isnan(rows.correct)] = np.nan
     with np.errstate(invalid="ignore"):  # A share of no rows is NaN.
         return Bunch(
             threshold=threshold,
             coverage=float(answered.sum() / rows.weight.sum()),
-            risk=float(answered @ (1 - rows.correct) / answered.sum()),
+            risk=float(answered @ wrong / answered.sum()),
             n_rows=int(np.count_nonzero(rows.weight)),
         )
 
@@ -353,12 +401,15 @@ def choose_threshold(
         if level is not None:
             check_number(level, name, RANGES[name])
     target = Target.of(gamma, delta, None, **levels)
-    target.check_metadata(sample_weight=sample_weight)
-    if correct is None and target.needs_labels:
-        raise ValueError("correct is None, and only coverage can be met without it.")
-    known = np.ones(np.size(confidence)) if correct is None else correct
-    wrong, confidence = check_scores(known, confidence)
-    right = np.full(len(wrong), np.nan) if correct is None else 1.0 - wrong
-    rows = ScoredRows.of(confidence, right, check_weights(sample_weight, len(wrong)))
+    target.check_weights(sample_weight)
+    if correct is None:
+        if target.needs_labels:
+            raise ValueError("correct is None, and only coverage can be met without it.")
+        _, confidence = check_scores(np.ones(np.size(confidence)), confidence)
+        right = np.full(len(confidence), np.nan)
+    else:
+        wrong, confidence = check_scores(correct, confidence)
+        right = 1.0 - wrong
+    rows = ScoredRows.of(confidence, right, check_weights(sample_weight, len(right)))
     one_class = Layout([0], np.zeros(1, dtype=bool), None)
-    return choose_rule(target, rows, one_class, -np.inf, "given").operating_point
+    return choose_rule(target, rows, one_class, Scale(), "given").operating_point

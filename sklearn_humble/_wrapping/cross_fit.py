@@ -1,6 +1,5 @@
-"""The one cross-fit: split the rows, fit a clone on each split, and score the rest."""
+"""The one cross-fit: split the rows, and fit a clone of a model on each split."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Integral
@@ -19,25 +18,19 @@ from .._encode.time_order import find_times
 from .._estimator.base import BaseAbstainer
 from .._estimator.offers import probabilities_only
 from .._folds import Split, assign_folds, forward_splits
-from .._inputs.checks import blaming, check_number, draw_seed, warn
+from .._folds.copies import counted_once, find_copies
+from .._inputs.checks import blaming, check_number, draw_seed
 from .._inputs.containers import take_columns, take_rows
 from .._inputs.groups import group_numbers
-from .._inputs.labels import encode
-from .._inputs.names import shown
 from .._inputs.plain import saved
 from .._inputs.types import Estimator, Features, Labels, Seed
-from .._rules.decisions import Confidence, Decisions, Opinion, Request, confidences
-from .._rules.limits import Target
-from .._rules.scored import FINAL_MODEL, ScoredRows
-from .nesting import are_training_rows, innermost, table_models, time_source
+from .._rules.decisions import Decisions, Request
+from .nesting import table_models, time_source
+from .progress import Progress
 from .reading import admit, opinion_over
 
 # A number of folds, a splitter or an iterable of splits.
 Splitter: TypeAlias = Any
-# Scores the rows of these numbers, from a model's opinion of them.
-Scorer: TypeAlias = Callable[[Opinion, np.ndarray], ScoredRows]
-# Part of the rows of `fit` is no batch of the user's, and is not checked as one.
-_PART = Request(check_batch=False)
 
 
 class FitJob(NamedTuple):
@@ -55,20 +48,36 @@ class FitJob(NamedTuple):
     def rows(self, rows: np.ndarray, train: np.ndarray) -> Features:
         """Return these rows of X, for a model that is trained on the rows `train`."""
         X = take_rows(self.X, rows)
-        return take_columns(X, train) if is_pairwise(self.estimator) else X
+        if is_pairwise(self.estimator):
+            return take_columns(X, train)
+        return X
 
     def part(self, train: np.ndarray) -> "FitJob":
         """Return the job of training on some of the rows."""
-        params = {
-            name: take_rows(value, train) if _length(value) == len(self.y) else value
-            for name, value in self.params.items()
-        }
+        params = dict(self.params)
+        for name, value in self.params.items():
+            if _length(value) == len(self.y):  # It has an entry for each row.
+                params[name] = take_rows(value, train)
         return FitJob(self.estimator, self.rows(train, train), self.y[train], params)
 
     def times(self) -> np.ndarray | None:
         """Return each row's time, if the rows follow time."""
         times = find_times(*time_source(self.estimator, self.X, self.y))
-        return None if times is None else times.values
+        if times is None:
+            return None
+        return times.values
+
+    def copies(self) -> np.ndarray | None:
+        """Return (n_rows,) numbers that the copies of a row share, or None without any.
+
+        If a model of ours reads a text in X, rows are copies if their texts are.
+        """
+        for layer in table_models(clone(self.estimator, safe=False)):
+            model, X = layer.model, layer.preview(self.X, self.y)
+            copies = copies_of_texts(X, model.categorical_features, model.text_features)
+            if copies is not None:
+                return copies
+        return find_copies(self.X, self.y)
 
     def fit(self, *, rule_is_used: bool = False) -> Estimator:
         """Return a trained clone. One of ours warns of its rule only if that is used."""
@@ -85,6 +94,25 @@ class FitJob(NamedTuple):
         return model
 
 
+def is_pairwise(estimator: Estimator) -> bool:
+    """Tell whether the columns of X stand for the rows that are given to ``fit``."""
+    frozen = isinstance(estimator, FrozenEstimator)
+    return not frozen and get_tags(estimator).input_tags.pairwise
+
+
+def _length(value: object) -> int | None:
+    """Return the length of a list or an array, and None for any other value."""
+    if isinstance(value, list | tuple | range):
+        return len(value)
+    shape = getattr(value, "shape", ())
+    return shape[0] if shape else None
+
+
+def is_number_of_folds(cv: Splitter) -> bool:
+    """Tell whether the user has left it to us which rows share a fold."""
+    return cv is None or isinstance(cv, Integral)
+
+
 def make_splits(
     job: FitJob,
     cv: Splitter,
@@ -93,177 +121,123 @@ def make_splits(
     groups: Labels = None,
     guarantee: bool = False,
 ) -> list[Split]:
-    """Return the splits of a user's splitter, or of a number of folds."""
+    """Return the splits of a user's splitter, or of a number of folds.
+
+    For a `guarantee`, no held-out row has a copy, or a row of its group, in training.
+    """
     rows = np.arange(len(job.y))
-    if cv is None or isinstance(cv, Integral):
+    numbers = group_numbers(groups, np.ones(len(rows), bool))
+    copies = None
+    if groups is None and (guarantee or is_number_of_folds(cv)):
+        copies = job.copies()
+
+    if is_number_of_folds(cv):
         n_folds = 5 if cv is None else cv
         check_number(n_folds, "cv", "[2, inf)", integer=True)
         rng = np.random.default_rng(draw_seed(random_state))
-        splits = _own_splits(job, int(n_folds), rng, groups, guarantee)
+        splits = _own_splits(job, int(n_folds), rng, numbers, copies, guarantee)
     else:
         pairs = check_cv(cv).split(job.X, job.y, groups)
         splits = [(rows[train], rows[test]) for train, test in pairs]
-    if not splits or any(not len(a) or np.isin(b, a).any() for a, b in splits):
-        raise ValueError(
-            "cv must give at least one split, and hold out rows that it does not train "
-            f"on, got {cv!r} for n_samples={len(rows)}."
-        )
+    if guarantee and numbers is not None:
+        _check_groups_are_whole(splits, numbers, cv)
+    _check_splits(splits, cv, len(rows))
+    if guarantee and copies is not None:
+        splits = counted_once(splits, copies)
+        _check_splits(splits, cv, len(rows))
     return splits
 
 
 def _own_splits(
-    job: FitJob, n_folds: int, rng: np.random.Generator, groups: Labels, guarantee: bool
+    job: FitJob,
+    n_folds: int,
+    rng: np.random.Generator,
+    groups: np.ndarray | None,
+    copies: np.ndarray | None,
+    guarantee: bool,
 ) -> list[Split]:
-    # Stratified rows are not independent, as those of a guarantee must be.
-    y = np.unique(job.y, return_inverse=True)[1] * (not guarantee)
-    numbers, times = group_numbers(groups, np.ones(len(y), bool)), job.times()
+    """Return blocks of time, or else shuffled folds that keep groups and copies whole."""
+    if guarantee:  # Stratified rows are not independent, as those of a guarantee must be.
+        strata = np.zeros(len(job.y), dtype=np.intp)
+    else:
+        strata = np.unique(job.y, return_inverse=True)[1]
+    times = job.times()
     if times is not None:
-        return forward_splits(y, times, n_folds, rng, groups=numbers)
-    copies = _copies_of_rare_texts(job) if numbers is None else None
-    folds = assign_folds(y, n_folds, rng, groups=numbers if copies is None else copies)
-    splits = [
+        return forward_splits(strata, times, n_folds, rng, groups=groups)
+    if guarantee and groups is not None:  # Nor are groups that are stratified by size.
+        one_stratum = np.zeros(groups.max() + 1, dtype=np.intp)
+        folds = assign_folds(one_stratum, n_folds, rng)[groups]
+    else:
+        folds = assign_folds(strata, n_folds, rng, groups=groups, copies=copies)
+    return [
         (np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)
     ]
-    if copies is None or not guarantee:
-        return splits
-    # Copies are not independent tests. Where a row has four, every fourth row is counted.
-    step = round(np.bincount(copies)[copies].mean())
-    return [
-        (train, np.sort(test[np.argsort(copies[test], kind="stable")][::step]))
-        for train, test in splits
-    ]
 
 
-def _copies_of_rare_texts(job: FitJob) -> np.ndarray | None:
-    """Number the rows so that copies of a text share a number, if a model reads it."""
-    for layer in table_models(clone(job.estimator)):
-        if layer.frozen:
-            continue
-        model, X = layer.model, layer.preview(job.X, job.y)
-        copies = copies_of_texts(X, model.categorical_features, model.text_features)
-        if copies is not None:
-            return copies
-    return None
+def _check_splits(splits: list[Split], cv: Splitter, n_rows: int) -> None:
+    is_sound = [len(train) and not np.isin(test, train).any() for train, test in splits]
+    if not splits or not all(is_sound):
+        raise ValueError(
+            "cv must give at least one split, and hold out rows that it does not train "
+            f"on, got {cv!r} for n_samples={n_rows}."
+        )
+
+
+def _check_groups_are_whole(splits: list[Split], groups: np.ndarray, cv: Splitter) -> None:
+    if any(np.isin(groups[test], groups[train]).any() for train, test in splits):
+        raise ValueError(
+            "A guarantee on groups needs a cv that holds out whole groups, such as a "
+            f"number or GroupKFold. Got {cv!r}, which trains on groups that it holds out."
+        )
 
 
 def calibration_split(splits: list[Split]) -> Split:
-    """Return the first split, or the last if each trains on more, as in time order."""
-    grows = all(len(b) >= len(a) + len(held) / 2 for (a, held), (b, _) in pairwise(splits))
-    forward = all(train.max() < test.min(initial=train.max() + 1) for train, test in splits)
-    return splits[-1 if grows or forward else 0]
+    """Return the first split, or the last if the splits move forward in time.
+
+    They do if each holds out later rows than it trains on, or if each trains on much of
+    what the one before it held out.
+    """
+    holds_out_later_rows = all(
+        len(test) == 0 or train.max() < test.min() for train, test in splits
+    )
+    training_grows = all(
+        len(next_train) >= len(train) + len(test) / 2
+        for (train, test), (next_train, _) in pairwise(splits)
+    )
+    if holds_out_later_rows or training_grows:
+        return splits[-1]
+    return splits[0]
 
 
 def cross_fit(
-    job: FitJob, splits: list[Split], n_jobs: int | None = None
-) -> list[Estimator]:
-    """Return a clone that is trained on each split."""
-    return Parallel(n_jobs)(delayed(_fit_fold)(job, train) for train, _ in splits)
-
-
-def score_folds(
     job: FitJob,
     splits: list[Split],
-    classes: np.ndarray,
-    scorers: Sequence[Scorer],
-    *,
-    final: tuple[Estimator, Scorer] | None = None,
     n_jobs: int | None = None,
-) -> ScoredRows:
-    """Score each split's held-out rows with its own model and scorer, and keep no model.
-
-    A budget gives the `final` model, which was trained on all rows. Every model's training
-    rows are then scored too, by which the threshold is carried over to it.
-
-    ``cross_val_predict`` would re-encode y, which breaks class weights given by label, and
-    it refuses splits that do not cover every row once.
-    """
-    if not job.is_frozen:
-        _warn_of_lacking_classes(job.y, splits)
-    parts = Parallel(n_jobs)(
-        delayed(_score_fold)(job, fold, split, classes, scorers[fold], final is not None)
-        for fold, split in enumerate(splits)
+    progress: Progress | None = None,
+) -> list[Estimator]:
+    """Return a clone that is trained on each split."""
+    return run_folds(
+        [delayed(fit_fold)(job, train) for train, _ in splits], n_jobs, progress
     )
-    if final is not None:
-        model, scorer = final
-        seen = scorer(_training_opinion(model, job.X, classes), np.arange(len(job.y)))
-        parts.append(seen.scored_by(FINAL_MODEL, held_out=False))
-    return ScoredRows.joined(parts)
 
 
-def score_held_out(
-    job: FitJob, model: Estimator, split: Split, classes: np.ndarray, scorer: Scorer
-) -> ScoredRows:
-    """Score the held-out rows of a split, with the model that was trained on it."""
-    train, test = split
-    return scorer(opinion_over(classes, model, job.rows(test, train), _PART), test)
+def run_folds(tasks: list, n_jobs: int | None, progress: Progress | None) -> list:
+    """Return the results of joblib's delayed calls, one for each fold."""
+    if progress is None or not progress.is_watched:
+        return Parallel(n_jobs)(tasks)
+    return progress.collect(
+        "fold", Parallel(n_jobs, return_as="generator")(tasks), len(tasks)
+    )
 
 
 @blaming("A fold of cv")
-def _fit_fold(job: FitJob, train: np.ndarray) -> Estimator:
+def fit_fold(job: FitJob, train: np.ndarray) -> Estimator:
+    """Return a clone that is trained on these rows, even if they are all of one class."""
     y = job.y[train]
     if (y == y[0]).all() and not job.is_frozen:
         # All of a rare class is held out, and most classifiers refuse a single class.
         return DummyClassifier().fit(job.rows(train, train), y)
     return job.fit_on(train)
-
-
-def _score_fold(
-    job: FitJob,
-    fold: int,
-    split: Split,
-    classes: np.ndarray,
-    scorer: Scorer,
-    training_rows_too: bool,
-) -> ScoredRows:
-    train = split[0]
-    model = _fit_fold(job, train)
-    with blaming("A fold of cv"):
-        new = score_held_out(job, model, split, classes, scorer)
-        parts = [new.scored_by(fold, held_out=True)]
-        if training_rows_too:
-            seen = scorer(_training_opinion(model, job.rows(train, train), classes), train)
-            parts.append(seen.scored_by(fold, held_out=False))
-    return ScoredRows.joined(parts)
-
-
-def _training_opinion(model: Estimator, X: Features, classes: np.ndarray) -> Opinion:
-    """Return a model's opinion of the rows that it was just trained on.
-
-    How far a network has memorised them depends on the epoch at which it happened to
-    stop. So the network and the ensemble give their own out-of-fold probabilities.
-    """
-    opinion, (_, inner, frozen) = opinion_over(classes, model, X, _PART), innermost(model)
-    if frozen or not isinstance(inner, BaseAbstainer):
-        return opinion
-    out_of_fold = inner._out_of_fold()
-    if out_of_fold is None or out_of_fold.n_rows != len(opinion.proba):
-        return opinion
-    rows, own_proba, _ = out_of_fold
-    proba = opinion.proba.copy()
-    proba[np.ix_(rows, encode(inner.classes_, classes))] = own_proba
-    return opinion._replace(proba=proba)
-
-
-@dataclass(frozen=True)
-class ConfidenceScorer:
-    """Scores rows by their confidence. It holds all that is known of them apart from X."""
-
-    confidence: str | Confidence
-    never_answer: np.ndarray  # (K,) bool
-    true: np.ndarray | None  # (n_rows,) class numbers, and K for an unknown label
-    known: ScoredRows  # All rows, with their weights, groups and times.
-
-    def __call__(self, opinion: Opinion, rows: np.ndarray) -> ScoredRows:
-        predicted = opinion.proba.argmax(axis=1)
-        answerable = opinion.forbidding(self.never_answer).answerable(predicted)
-        confidence = confidences(self.confidence, opinion.proba)
-        scored = self.known.take(rows)._replace(
-            confidence=np.where(answerable, confidence, -np.inf), predicted=predicted
-        )
-        if self.true is None:
-            return scored
-        true = self.true[rows]
-        return scored._replace(true=true, correct=(predicted == true).astype(float))
 
 
 @saved
@@ -293,76 +267,13 @@ class FoldAverage(BaseAbstainer):
     def _decide(self, X: Features, request: Request) -> Decisions:
         first, *others = self.models
         opinion = opinion_over(self.classes_, first, X, request)
+        request = request._replace(check_batch=False)  # The first has checked it.
         total = opinion.proba.astype(np.float64)
         for model in others:
-            more = opinion_over(
-                self.classes_, model, X, request._replace(check_batch=False)
-            )
+            more = opinion_over(self.classes_, model, X, request)
             total += more.proba
-            rows = np.flatnonzero(more.unfamiliar & ~opinion.unfamiliar)
-            opinion = opinion.flagging(rows, more.detail[rows]).forbidding(
-                more.never_answer
-            )
+            newly_flagged = np.flatnonzero(more.unfamiliar & ~opinion.unfamiliar)
+            opinion = opinion.flagging(newly_flagged, more.detail[newly_flagged])
+            opinion = opinion.forbidding(more.never_answer)
             opinion = opinion._replace(failed=opinion.failed | more.failed)
         return Decisions.likeliest(opinion._replace(proba=total / len(self.models)))
-
-
-def known_rows(job: FitJob, weight: np.ndarray, target: Target) -> ScoredRows:
-    """Return the rows with their weights, and with their times for a guarantee."""
-    rows = ScoredRows.unscored(weight)
-    if target.is_guarantee and (times := job.times()) is not None:
-        # Rows of one time keep their order, so that coarse times make periods too.
-        return rows._replace(time=np.argsort(np.argsort(times, kind="stable")))
-    return rows
-
-
-def check_rows_are_new(model: Estimator, X: Features, target: Target) -> None:
-    """Refuse a guarantee from rows that the model was trained on, and warn of an aim."""
-    if target.kind not in ("max_risk", "max_miss") or not are_training_rows(model, X):
-        return
-    message = (
-        "The model was trained on many of these rows. It is far more often right on them "
-        f"than on new ones, so {target.kind}={target.level} would not hold. Give rows that "
-        "it has not seen."
-    )
-    if target.is_guarantee:
-        raise ValueError(message)
-    warn(message)
-
-
-def true_codes(y: np.ndarray | None, classes: np.ndarray) -> np.ndarray | None:
-    """Return the class numbers of the labels, and warn of those that the model lacks."""
-    if y is None:
-        return None
-    codes = encode(y, classes)
-    if len(unknown := np.unique(y[codes == len(classes)])):
-        warn(
-            f"The estimator was not trained on the labels {shown(unknown)}, only on "
-            f"{shown(classes)}. Every answer on their rows counts as wrong."
-        )
-    return codes
-
-
-def is_pairwise(estimator: Estimator) -> bool:
-    """Tell whether the columns of X stand for the rows that are given to ``fit``."""
-    frozen = isinstance(estimator, FrozenEstimator)
-    return not frozen and get_tags(estimator).input_tags.pairwise
-
-
-def _warn_of_lacking_classes(y: np.ndarray, splits: list[Split]) -> None:
-    """Warn if some fold's model is asked about a class that it has never seen."""
-    classes, codes = np.unique(y, return_inverse=True)
-    lacking = [np.setdiff1d(codes[test], codes[train]) for train, test in splits]
-    if n_folds := sum(len(part) > 0 for part in lacking):
-        warn(
-            f"The training rows of {n_folds} of {len(splits)} folds lack classes: "
-            f"{shown(classes[np.unique(np.concatenate(lacking))])}. Those folds get such "
-            "rows wrong, which distorts the threshold. Unless these classes come late in "
-            "time, use shuffled or stratified folds, such as cv=5."
-        )
-
-
-def _length(value: object) -> int | None:
-    if isinstance(value, list | tuple | range):
-        return len(value)
-    return next(iter(getattr(value, "shape", ())), None)

@@ -46,6 +46,7 @@ def decide(
             For an unfamiliar row, the column that is most to blame; otherwise ``""``.
         confidence
             The top probability, or the `confidence` of a :class:`ThresholdAbstainer`.
+            Where that answers below a chance of one half, it is the answer's chance.
         stage
             Only for a :class:`CascadeAbstainer`: the last stage that saw the row.
         candidate_1, probability_1, candidate_2, ...

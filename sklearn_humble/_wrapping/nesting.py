@@ -3,7 +3,7 @@
 Models nest in pipelines, searches, frozen estimators, our wrappers and a cascade's stages.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from .._inputs.groups import group_codes, read_groups
 from .._inputs.labels import encode, is_auto
 from .._inputs.types import Estimator, Features, Labels
 from .._rules.cost import RowCosts
+from .._rules.cuts import Cuts
 from .._rules.limits import Level, Limits
 
 _COLUMN_SETTINGS = "categorical_features", "text_features", "time_column"
@@ -113,6 +114,33 @@ def targets_of(model: Estimator) -> dict[str, Level]:
     """Return `max_risk` and `max_miss` as they were at fit, if they were set."""
     targets = limits_of(model).targets
     return {name: targets[name] for name in ("max_risk", "max_miss") if name in targets}
+
+
+def check_limits_are_kept(
+    wrapper: Estimator, inner: Estimator, own: Container[str]
+) -> None:
+    """Refuse a fitted `inner` model whose limit the wrapper's own rule would drop.
+
+    `own` names the limits that the wrapper sets itself, and so knowingly replaces.
+    """
+    for _, layer, _ in _ours(inner):
+        for name, level in targets_of(layer).items():
+            if name not in own:
+                raise ValueError(
+                    f"{type(wrapper).__name__} decides afresh from the probabilities, so "
+                    f"the limit {name}={level} of the model inside it would not hold. Put "
+                    "the limit on the outermost rule, or wrap the classifier without it: "
+                    "that of a fitted wrapper is FrozenEstimator(model.estimator_). To "
+                    "change the target of a ThresholdAbstainer, use retune."
+                )
+
+
+def cuts_of(model: Estimator) -> Cuts | None:
+    """Return the deciding rule's threshold for each group and class, if it has such."""
+    final = decider(model).model
+    if isinstance(final, BaseAbstainer):
+        return final._cuts()
+    return None
 
 
 def groups_of(model: Estimator, X: Features) -> list[Hashable] | None:
@@ -225,7 +253,9 @@ def time_source(model: Estimator, X: Features, y: Labels = None) -> tuple[Featur
 
     With `y`, this is about a fit on these rows, and any earlier fit is ignored.
     """
-    layers = table_models(model if y is None else clone(model, safe=False))
+    if y is not None:
+        model = clone(model, safe=False)
+    layers = table_models(model)
     for layer in layers:
         column = layer.model.time_column
         if column is None or is_auto(column):
@@ -234,5 +264,5 @@ def time_source(model: Estimator, X: Features, y: Labels = None) -> tuple[Featur
             return X, column  # A step may have scaled it, but not changed its order.
         return layer.preview(X, y), column
     if layers and all(layer.model.time_column is None for layer in layers):
-        return X, None
+        return X, None  # The user has said that the rows follow no time.
     return X, "auto"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils import Tags, get_tags, indexable
@@ -17,14 +17,14 @@ from .._estimator.own_rows import sketch_rows
 from .._inputs.checks import warn
 from .._inputs.containers import column_names, count_rows, refuse_lazy
 from .._inputs.groups import Source
-from .._inputs.labels import check_labels, check_same_type, choose_marker
+from .._inputs.labels import check_class_count, check_labels, check_same_type, choose_marker
 from .._inputs.names import warn_of_lookalikes
 from .._inputs.types import Estimator, Features, Label, Labels, Weights
 from .._inputs.weights import check_weights
 from .._rules.decisions import Decisions, Opinion, Request
 from .cross_fit import FitJob, is_pairwise
 from .fit_params import fit_router, gives_probabilities, inner_params, takes_any_params
-from .nesting import gamma_of, innermost, is_search
+from .nesting import check_limits_are_kept, gamma_of, innermost, is_search
 from .precomputed import Precomputed, is_precomputed
 from .reading import check_column_order, opinion_of, probabilities, trained_order
 
@@ -88,6 +88,10 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
         """Return this wrapper's decisions, from the opinion of the model inside."""
         raise NotImplementedError
 
+    def _own_limits(self) -> list[str]:
+        """Return which of "max_risk" and "max_miss" this wrapper is set to keep."""
+        return []
+
     @property
     def _trains(self) -> bool:
         """Whether `fit` trains the estimator, so that its rows are not new to it."""
@@ -106,18 +110,35 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
         """Return X ready for `take_rows`, the labels and the weights."""
         precomputed = self._allows_precomputed and is_precomputed(self.estimator)
         if not (precomputed or gives_probabilities(self.estimator)):
-            is_instance = isinstance(self.estimator, BaseEstimator)
-            advice = " Wrap it in CalibratedClassifierCV." * is_instance
-            other = '"precomputed" or ' * self._allows_precomputed
-            raise TypeError(
-                f"{type(self).__name__} needs {other}an estimator with predict_proba, got "
-                f"{self.estimator!r}.{advice}"
-            )
+            raise TypeError(self._why_no_probabilities())
         refuse_lazy(X)
-        X, y = indexable(X, check_labels(y) if needs_labels or y is not None else None)
-        if y is None and not count_rows(X):
+        if needs_labels or y is not None:
+            y = check_labels(y)
+            if self._trains:
+                check_class_count(len(np.unique(y)))
+        X, y = indexable(X, y)
+        n_rows = count_rows(X) if y is None else len(y)
+        if n_rows == 0:
             raise ValueError("X is empty.")
-        return X, y, check_weights(sample_weight, count_rows(X) if y is None else len(y))
+        return X, y, check_weights(sample_weight, n_rows)
+
+    def _why_no_probabilities(self) -> str:
+        """Say that the estimator has no ``predict_proba``, and what to do about it."""
+        wanted = "an estimator with predict_proba"
+        if self._allows_precomputed:
+            wanted = f'"precomputed" or {wanted}'
+        message = f"{type(self).__name__} needs {wanted}, got {self.estimator!r}."
+        if isinstance(self.estimator, type | str):
+            return message
+        if hasattr(self.estimator, "decision_function"):
+            return f"{message} Wrap it in CalibratedClassifierCV."
+        # Such as the Booster of LightGBM or of XGBoost.
+        if hasattr(self.estimator, "predict"):
+            return (
+                f"{message} If its predict gives probabilities, pass those as X, to "
+                'ThresholdAbstainer("precomputed") or CostAbstainer("precomputed").'
+            )
+        return message
 
     def _inner_params(
         self, params: dict[str, Any], sample_weight: Weights, groups: Labels = None
@@ -149,9 +170,11 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
 
     def _set_estimator(self, model: Estimator, X: Features, y: Labels) -> None:
         """Keep a model that was fitted on these rows, and take over its attributes."""
+        if not self._keeps_decisions:
+            check_limits_are_kept(self, model, self._own_limits())
         self.estimator_, self._own_rows = model, None
         if self._trains and not is_pairwise(self.estimator):
-            self._own_rows = sketch_rows(X)
+            self._own_rows = sketch_rows(X, y)
         self.classes_ = np.asarray(self.estimator_.classes_)
         if y is not None:
             check_same_type(y, self.classes_, "y", "the estimator's classes")

@@ -10,10 +10,12 @@ from .._encode.categories import CategoryReader
 from .._inputs.labels import positions
 from .._inputs.names import Names
 from .._rules.cost import TIE
+from .._rules.cuts import NO_CLASS
 from .._rules.decisions import Reason, confidences
 from .._threshold import ThresholdAbstainer
+from .._wrapping.precomputed import Precomputed
 from .._wrapping.reading import WIDEST_GAP
-from ._graph import Tensor, total
+from ._graph import Tensor, side_by_side, total
 from ._rows import Rows, category_codes
 from ._text import with_other_spellings
 
@@ -65,16 +67,36 @@ def answer_or_abstain(opinion: Opinion, abstain: Tensor) -> Tensor:
 
 
 def by_threshold(model: ThresholdAbstainer, opinion: Opinion, rows: Rows) -> Tensor:
-    """Abstain below the threshold of each row's group and likeliest class."""
+    """Abstain below the threshold of each row's group and class, as `Cuts` does."""
     confidence, name = _confidence(model, opinion), str(model._confidence)
-    if not isinstance(model.threshold_, dict):
-        threshold = _with_slack(np.array(model.threshold_, float), name, opinion)
-        return answer_or_abstain(opinion, confidence < threshold)
-    cell = opinion.proba.argmax()
+    cuts, n_classes = model._cuts(), opinion.n_classes
+    likeliest = opinion.proba.argmax()
+    group = likeliest * 0
     if model._groups is not None:
-        cell = cell + _group_codes(model, rows) * opinion.n_classes
-    thresholds = _with_slack(model._threshold_table(), name, opinion).ravel()
-    return answer_or_abstain(opinion, confidence < cell.look_up(thresholds))
+        group = _group_codes(model, rows)
+    thresholds = _with_slack(cuts.table, name, opinion)
+    threshold = (group * n_classes + likeliest).look_up(thresholds.ravel())
+    codes = answer_or_abstain(opinion, confidence < threshold)
+
+    for label in set(cuts.low_class.tolist()) - {NO_CLASS}:  # A low cut wins.
+        low_cuts = np.where(cuts.low_class == label, thresholds[:, label], np.inf)
+        chance = opinion.proba.astype(float).take([label])
+        codes = codes.replace(~(chance < group.look_up(low_cuts)), label)
+    return codes
+
+
+def precomputed_opinion(model: Precomputed, rows: Rows) -> Opinion:
+    """Read the probabilities from the graph's inputs, as `Precomputed` does."""
+    no_limits = np.zeros(len(model.classes_), dtype=bool)
+    if len(rows.slots) == 1:  # The sample may be a flat array, which has no columns.
+        proba = rows.numbers(model)
+    else:
+        proba = rows.numbers(model, model._find(rows.sample))
+    if model.chance_of == 0:
+        proba = side_by_side([proba, 1 - proba])
+    elif model.chance_of == 1:
+        proba = side_by_side([1 - proba, proba])
+    return Opinion(proba, no_limits, is_exact=True)
 
 
 def by_cost(model: CostAbstainer, opinion: Opinion, rows: Rows) -> Tensor:

@@ -23,7 +23,7 @@ from sklearn_humble import (
 )
 from sklearn_humble._rules import thresholds
 from sklearn_humble._rules.budget import meet_budget
-from sklearn_humble._wrapping.cross_fit import _training_opinion
+from sklearn_humble._wrapping.held_out import _training_opinion
 from sklearn_humble.monitor import DriftMonitor
 
 rng = np.random.default_rng(0)

@@ -69,7 +69,7 @@ def test_columns_are_named_in_the_type_of_the_labels():
     ("spoil", "message"),
     [
         (lambda p, y: (np.log(p + 1e-9), y), "must give probabilities.*choose_threshold"),
-        (lambda p, y: (p[:, 0], y), "single score, use choose_threshold"),
+        (lambda p, y: (p[:, 0], y), "needs two classes.* use choose_threshold"),
         (lambda p, y: (p, y == "a"), "3 columns of probabilities, but y has the 2"),
         (lambda p, y: (pd.DataFrame(p).add_prefix("p"), y), r"Got the columns \['p0'"),
         (lambda p, y: (pd.DataFrame(p, columns=list("aab")), y), "one column for each"),

@@ -22,7 +22,8 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_humble import ThresholdAbstainer
-from sklearn_humble._rules.scored import ScoredRows, meet_objective
+from sklearn_humble._rules.average import meet_objective
+from sklearn_humble._rules.scored import ScoredRows
 
 
 def best_objective_threshold(correct, confidence, weight, gamma):

@@ -10,7 +10,11 @@ from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
 
 from sklearn_humble import ThresholdAbstainer
-from sklearn_humble._rules.guarantee import _learn_then_test
+from sklearn_humble._rules.guarantee import RiskTest
+
+
+def _learn_then_test(*test):
+    return RiskTest(*test).certified().min(initial=np.inf)
 
 
 def draw(n, rng):
@@ -72,10 +76,9 @@ def test_says_what_can_be_certified(frozen):
     assert not model.set_params(max_risk=risk).fit(X, y).predict_abstention(X).all()
 
 
-@pytest.mark.parametrize("name", ["sample_weight", "groups"])
-def test_refuses_rows_that_are_not_independent_and_equal(table, name):
-    with pytest.raises(ValueError, match=f"{name} cannot be used with max_risk"):
-        ThresholdAbstainer(GaussianNB(), max_risk=0.1).fit(*table, **{name: np.ones(300)})
+def test_refuses_weights(table):
+    with pytest.raises(ValueError, match="sample_weight cannot be used with max_risk"):
+        ThresholdAbstainer(GaussianNB(), max_risk=0.1).fit(*table, np.ones(300))
 
 
 def test_the_rows_that_propose_the_thresholds_are_not_tested():

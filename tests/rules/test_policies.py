@@ -129,8 +129,8 @@ def test_fixed_thresholds_by_class_and_group(by, threshold, expected):
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"max_risk": {0: 0.1}}, r"lacks \[1\]"),
-        ({"threshold": {0: 0.1, 1: 0.1, "x": 0.1}}, r"unknown \['x'\]"),
+        ({"max_risk": {}}, "among the classes"),
+        ({"threshold": {0: 0.1, 1: 0.1, "x": 0.1}}, r"among the classes .* 'x'"),
         ({"max_risk": {0: 0.1, 1: 7}}, r"max_risk\[1\].*got 7"),
         ({"threshold": {0: {0: 0.1}, 1: 0.1}}, "must be a number"),
         ({"coverage": {0: 0.5, 1: 0.5}}, "dict by group"),
@@ -280,7 +280,10 @@ def test_never_answer(table, target):
     assert_array_equal(columns["reason"] == "never_answer", columns["candidate_1"] == "oos")
     if "coverage" in target:
         assert_allclose(columns["abstained"].mean(), 0.5, atol=0.03)
-    for wrap in (CostAbstainer, NoveltyAbstainer, ThresholdAbstainer):
+    wraps = [NoveltyAbstainer]
+    if "max_risk" not in target:
+        wraps += [CostAbstainer, ThresholdAbstainer]
+    for wrap in wraps:
         assert "oos" not in wrap(FrozenEstimator(model)).fit(X, y).predict(X)
 
 
