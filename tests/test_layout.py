@@ -86,4 +86,4 @@ def importers(prefix):
 
 def test_only_saving_knows_of_past_formats():
     outside = {p for p in importers("_formats") if not p.startswith("_formats/")}
-    assert outside == {"_estimator/saving.py"}
+    assert outside == {"_estimator/saving.py", "review/_store/__init__.py"}

@@ -141,6 +141,9 @@ def test_databases_of_later_releases_still_open(path, tmp_path):
     retry = queue.route(X[25:], expected["retry"]["id"])
     assert {name: retry[name].tolist() for name in expected["retry"]} == expected["retry"]
     records = queue.records()
+    records["earlier_labels"] = np.char.replace(
+        records["earlier_labels"].astype(str), ', "withdrawn": false', ""
+    )
     for name, column in expected["records"].items():
         assert records[name].astype(str).tolist() == column
     # Audits that were skipped or still wait count against the answers.
@@ -166,8 +169,8 @@ def test_a_queue_of_release_0_3_moves_into_a_database(tmp_path):
     assert set(queue.feedback(ids, ["good"] * len(ids))) == {"counted"}
     with pytest.warns(UserWarning, match="already have a label"):
         queue.feedback(queue.records(state="labelled")["id"][:1], ["good"], replace=True)
-    assert queue.forget(before="2001-01-01") == 0
-    assert queue.forget(before="2999-01-01") == 40
+    assert queue.forget(before="2001-01-01T00:00Z") == 0
+    assert queue.forget(before="2999-01-01T00:00Z") == 40
 
 
 def test_this_release_has_saved_models():

@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 from .._rules.limits import Limit
 from ..metrics._intervals import LEVEL, Share, share_interval
 from ..review import ReviewQueue
-from ..review._queue.versions import Options
+from ..review._queue.options import Options
 from . import _html as html
 from ._html import counted, names, note, percent, section, table
 from ._promises import Finding, promise_table

@@ -16,7 +16,8 @@ from .._wrapping.periods import (
     measure_period,
     period_columns,
 )
-from ._desk.columns import N_CANDIDATES, Columns
+from ._desk.candidates import N_CANDIDATES
+from ._desk.columns import Columns
 from ._policy.batch import Settings
 from ._policy.routing import group_places
 from ._queue import ReviewQueue

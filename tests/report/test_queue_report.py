@@ -8,8 +8,8 @@ import pytest
 from sklearn_humble import ThresholdAbstainer
 from sklearn_humble.report import make_report
 from sklearn_humble.review import ReviewQueue
-from sklearn_humble.review._queue import records as _records
-from sklearn_humble.review._queue import versions as _versions
+from sklearn_humble.review._desk import desk
+from sklearn_humble.review._queue import session
 
 pytestmark = pytest.mark.filterwarnings("ignore:The queue has stopped")
 MARCH_1 = np.datetime64("2025-03-01T09:00", "us").astype(np.int64).item()
@@ -24,7 +24,7 @@ def text_of(report):
 def path(tmp_path, monkeypatch):
     """Four days of 1,000 rows. On day 3 a new model comes, and the labels turn bad."""
     rng, moment = np.random.default_rng(0), [MARCH_1]
-    for module in (_records, _versions):
+    for module in (desk, session):
         monkeypatch.setattr(module, "now", lambda: moment[0])
     X = pd.DataFrame(
         {"<b>no": np.tile([0.999, 0.5], 500), "yes": np.tile([0.001, 0.5], 500)}

@@ -196,12 +196,12 @@ def test_a_queue_over_its_limit_distrusts_rows_that_only_seemed_safe():
         live(
             queue, np.tile([0.99, 0.01], (1000, 1)), (np.arange(1000) >= 1000 - n_wrong) * 1
         )
-        with queue._store.transaction(write=True) as tables:
+        with queue._session(write=True) as session:
             # The recalibration is as blind to the burst of errors as it was before it.
-            plan = tables.policy.get(Plan)
+            plan = session.policy.get(Plan)
             blind = Recalibration.identity().widened(1, 2)
             scorings = [replace(plan.scorings[0], recalibration=blind)]
-            tables.policy.put(replace(plan, scorings=scorings))
+            session.policy.put(replace(plan, scorings=scorings))
         return coverage(queue.route(np.tile([0.98, 0.02], (1000, 1))))
 
     assert answers(n_wrong=40) == 1

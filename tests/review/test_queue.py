@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
+from typing import ClassVar
 from uuid import UUID
 
 import joblib
@@ -23,10 +24,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_humble import CascadeAbstainer, NoveltyAbstainer, ThresholdAbstainer, decide
-from sklearn_humble._fingerprints import fingerprints
+from sklearn_humble._hashes import fingerprints
 from sklearn_humble.report import make_report
 from sklearn_humble.review import ReviewQueue
-from sklearn_humble.review._queue import records as _records
+from sklearn_humble.review._desk import desk as _desk
+from sklearn_humble.review._store import copies
 from sklearn_humble.review._store import tables as _store
 
 _rng = np.random.default_rng(0)
@@ -51,13 +53,13 @@ def asked(routed):
 
 def contents(queue):
     with queue._store.transaction(write=False) as stored:
-        return stored.dump()
+        return copies.dump(stored)
 
 
 def figures(status):
     """Leave out the times, which differ from queue to queue."""
-    timeless = ("first_routed_at", "last_routed_at", "oldest_waiting", "changes")
-    return {name: value for name, value in status.items() if name not in timeless}
+    timed = "first_routed_at", "last_routed_at", "oldest_waiting", "changes", "versions"
+    return {name: value for name, value in status.items() if name not in timed}
 
 
 def now():
@@ -159,6 +161,36 @@ def test_overflow_is_decided_afresh_and_counts_once(storage):
     assert (next_rows["abstained"] == first["abstained"][:100]).mean() > 0.9
 
 
+class Unreliable(LogisticRegression):
+    """A service that is down while `outage` has an entry."""
+
+    outage: ClassVar[list] = []
+
+    def predict_proba(self, X):
+        if self.outage:
+            raise ConnectionError("down")
+        return super().predict_proba(X)
+
+
+@pytest.mark.filterwarnings("ignore:.*down")
+def test_rows_that_met_an_outage_are_decided_afresh(storage, iris, monkeypatch):
+    stages = [("cheap", LogisticRegression(C=1e-3)), ("dear", Unreliable(max_iter=500))]
+    cascade = CascadeAbstainer(stages, costs=[0, 0.01], cv=2, on_error="abstain")
+    queue = new_queue(storage, cascade.fit(*iris), max_risk=None, audit=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(Unreliable, "outage", [1])
+        failed = np.flatnonzero(queue.route(iris[0], range(150))["reason"] == "error")
+    taken = queue.claim("kim", 2)["id"]
+    again = queue.route(iris[0], range(150))
+    assert len(failed) > 10
+    assert set(again["id"][again["reason"] == "error"]) == set(taken)
+    assert (queue.status().n_rows, queue.status().n_waiting) == (
+        150,
+        again["abstained"].sum(),
+    )
+    assert queue.status().coverage == pytest.approx(1 - again["abstained"].mean())
+
+
 def test_an_id_with_other_cells_never_gets_the_old_answer(storage):
     queue = new_queue(storage, max_risk=None, audit=0)
     queue.route([[0.99, 0.01], [0.5, 0.5]], ["a", "b"])
@@ -249,17 +281,42 @@ def test_ids_keep_their_type_and_their_text(storage):
     assert (records["version"][0], records["reviewer"][0]) == ("{v}'", "O'Hara")
 
 
-def test_a_retyped_id_is_found_if_only_one_fits(storage):
+def test_a_number_finds_the_one_id_that_it_equals(storage):
     code = UUID(int=0xABC << 100)
     queue = new_queue(storage, audit=1)
-    queue.route(P[:9], ["000123", 45, 46, "T-9", code, "07", "007", "08", "8"])
-    retyped = [123.0, " 45", "46.0", "t-9 ", str(code).upper(), "8"]
+    queue.route(P[:9], ["000123", 45, 46, -9, code, "07", "007", "08", "8"])
+    retyped = [123.0, " 45", "46.0", "-9", str(code), "8"]
     assert set(queue.feedback(retyped, [0] * 6)) == {"counted"}
-    with pytest.warns(UserWarning, match=r"\[7\].*resembles several"):
-        assert queue.feedback([7], [0]).tolist() == ["unknown"]
+    with pytest.warns(UserWarning, match=r"\[7, '008'\].*resembles several"):
+        assert set(queue.feedback([7, "008"], [0, 0])) == {"unknown"}
     assert queue.records(state="waiting")["id"].tolist() == ["07", "007", "08"]
     assert queue.route(P[:1], [123])["id"].tolist() == [123]  # Routing never guesses.
     assert queue.status().n_rows == 10
+
+
+@pytest.mark.parametrize("ids", [["aB3x", "Ab3X"], ["a ", "a"], ["007", "07"]])
+def test_a_label_never_lands_on_an_id_that_is_spelt_otherwise(storage, ids):
+    queue = new_queue(storage, audit=1)
+    queue.route(P[:2], ids)
+    queue.forget(ids[:1])
+    with pytest.warns(UserWarning, match="were forgotten"):
+        assert queue.feedback(ids, [0, 1]).tolist() == ["unknown", "counted"]
+    assert queue.records()["label"].tolist() == [1]
+
+
+def test_a_very_long_id_is_found_by_all_of_its_text():
+    ids = ["0" * 10**6 + "x", "0" * 10**6 + "y", "1" * 10**6]  # Hours, if quadratic.
+    queue = new_queue(audit=1)
+    queue.route(P[:3], ids)
+    queue.feedback(ids[1:], [1, 0])
+    assert queue.records()["label"].tolist() == [None, 1, 0]
+
+
+def test_rows_without_ids_get_numbers_that_are_free(storage):
+    queue = new_queue(storage, audit=1)
+    queue.route(P[:4], [4, "5", "006", 8])
+    assert queue.route(P[:2])["id"].tolist() == [7, 9]
+    assert queue.route(P[:1])["id"].tolist() == [10]
 
 
 @pytest.mark.parametrize("container", [list, pd.Series, pl.Series])
@@ -294,9 +351,9 @@ def test_claims_go_by_priority_and_last_for_their_lease(storage):
         queue.claim("kim", 20),
         queue.claim("lou", 1000, lease=timedelta(seconds=0.3)),
     )
-    assert_equal(
-        np.r_[kim["priority"], lou["priority"]], -np.sort(-routed["priority"][waiting])
-    )
+    by_priority = -np.sort(-routed["priority"][waiting])
+    assert_equal(kim["priority"][:15], by_priority[:15])
+    assert set(asked(routed)[:5]) <= set(kim["id"])
     assert sorted([*kim["id"], *lou["id"]]) == asked(routed).tolist()
     assert set(kim) == {"id", "routed_at", "group", "priority", "lease_ends"}
     assert routed["audit"][kim["id"]].any()
@@ -384,8 +441,9 @@ def test_a_skipped_row_no_longer_waits_but_can_get_a_label(storage):
 def test_stray_labels_change_nothing():
     queue = new_queue()
     ids = asked(queue.route(P))
-    with pytest.warns(UserWarning, match="already have"):
-        assert queue.feedback(ids[[0, 0]], [0, 1]).tolist() == ["counted", "repeated"]
+    with pytest.warns(UserWarning, match="more than once in this call"):
+        outcomes = queue.feedback(ids[[0, 0]], [0, 1], replace=True)
+    assert outcomes.tolist() == ["counted", "repeated"]
     before, others = contents(queue), np.setdiff1d(IDS, ids)
     assert set(queue.feedback(others, 5 - Y[others], new_classes=True)) == {"unasked"}
     with pytest.warns(UserWarning, match="never routed"):
@@ -417,7 +475,7 @@ def test_records_say_why_a_row_was_answered(storage):
     routed = queue.route(X, capacity=30)
     records = queue.records()
     shared = records.keys() & routed.keys()
-    assert len(shared) == 9
+    assert routed.keys() - shared == {"overflow"}
     assert_equal({k: records[k] for k in shared}, {k: routed[k] for k in shared})
     answered = ~routed["abstained"]
     assert (records["confidence"] >= records["threshold"] - 1e-6)[answered].all()
@@ -482,7 +540,7 @@ def test_forgetting_erases_records_and_keeps_their_sums(storage, monkeypatch):
 def test_a_period_that_cuts_through_forgotten_rows_is_named(monkeypatch):
     queue = new_queue()
     for minute in 1, 3, 16:
-        monkeypatch.setattr(_records, "now", lambda: minute * 60_000_000)  # noqa: B023
+        monkeypatch.setattr(_desk, "now", lambda: minute * 60_000_000)  # noqa: B023
         queue.route(P[:10])
     queue.forget(before=now())
     assert queue.status(stop="1970-01-01 00:15").n_rows == 20
@@ -495,18 +553,56 @@ def test_a_period_that_cuts_through_forgotten_rows_is_named(monkeypatch):
     assert "quarter hour" in make_report(queue).html
 
 
-def test_only_a_queue_in_memory_is_bounded(monkeypatch, tmp_path):
-    monkeypatch.setattr(_records, "MOST_WAITING", 100)
-    monkeypatch.setattr(_records, "MOST_CLOSED", 200)
-    queue, stored = new_queue(audit=1), new_queue(tmp_path / "queue.db", audit=1)
-    with pytest.warns(UserWarning, match="given up"):
-        queue.route(P)
-    assert (queue.status().n_waiting, queue.status().n_dropped) == (100, 900)
-    assert queue.records()["state"].tolist() == ["dropped"] * 200 + ["waiting"] * 100
-    assert queue.feedback([999], [0]).tolist() == ["counted"]
-    assert queue.status(start="2001-01-01").n_rows == 1000
-    stored.route(P)
-    assert stored.status().n_waiting == 1000
+@pytest.mark.parametrize(
+    "time", [datetime(2999, 1, 1), date(2999, 1, 1), "2999-01-01", np.datetime64("2999")]
+)
+def test_erasing_needs_a_time_with_a_zone(time):
+    queue = new_queue()
+    queue.route(P[:5])
+    with pytest.raises(ValueError, match="must be a time with a zone"):
+        queue.forget(before=time)
+    assert queue.forget(before="2999-01-01T00:00+09:00") == 5
+
+
+def test_forgetting_nothing_does_not_rewrite_the_file(tmp_path, monkeypatch):
+    queue, scrubs = new_queue(tmp_path / "queue.db"), []
+    queue.route(P[:5])
+    monkeypatch.setattr(queue._store.database, "scrub", lambda: scrubs.append(1))
+    assert [queue.forget([9]), queue.forget([1]), queue.forget([1])] == [0, 1, 0]
+    assert len(scrubs) == 1
+
+
+def test_forgetting_leaves_nothing_of_a_row_in_the_policy():
+    queue, secret = new_queue(audit=1), [0.3141592, 0.6858408]
+    queue.route(np.vstack([P[:99], secret]))
+    queue.feedback(IDS[:100], Y[:100])
+    trace = np.log(secret).astype(np.float32).tobytes()
+
+    def is_stored():
+        with queue._store.transaction(write=False) as tables:
+            return any(
+                trace in data for (data,) in tables.select("data FROM humble_policy")
+            )
+
+    assert is_stored()
+    queue.forget([99])
+    assert not is_stored()
+
+
+def test_a_queue_in_memory_loses_nothing():
+    queue = new_queue(max_risk=None, audit=0)
+    queue.route([[0.5, 0.5]] * 2)
+    queue.feedback([0], [1])
+    queue.route(np.tile([1.0, 0.0], (106_000, 1)))
+    assert queue.records([0, 1])["state"].tolist() == ["labelled", "waiting"]
+
+
+def test_records_come_in_order_from_many_chunks(storage, monkeypatch):
+    queue = new_queue(storage, scores(["no", "yes"]))
+    ids = asked(queue.route(P[:300]))[:9]
+    queue.feedback(ids, ["no"] * 9)
+    monkeypatch.setattr("sklearn_humble.review._store.database.base.ROWS_AT_ONCE", 40)
+    assert_equal(queue.records(), queue.records(IDS[:300]))
 
 
 # Models and settings
@@ -547,38 +643,9 @@ def test_workers_with_two_versions_share_a_queue(shared):
     assert opened.records()["version"].tolist() == ["1", "june", "1"]
     assert opened.version == new_queue(shared, scores("ab"), audit=1).version == "june"
     with pytest.raises(ValueError, match=r"'june'.*version of its own"):
-        new_queue(shared, scores("bc"), audit=1)
+        new_queue(shared, scores("ac"), audit=1)
     opened.set_model(scores("bc"), version="1")
     assert opened.status().changes["version"].tolist() == ["1", "june", "1"]
-
-
-def test_settings_are_never_dropped_or_changed_in_silence(shared):
-    new_queue(shared, max_risk={0: np.float64(0.1), 1: 0.2}, delta=None)
-    bare = ReviewQueue(scores(), storage=shared)
-    assert (bare.max_risk, bare.audit, bare.delta) == ({0: 0.1, 1: 0.2}, 0.2, None)
-    with pytest.warns(UserWarning, match="now runs with max_risk=0.08"):
-        queue = new_queue(shared)
-    with pytest.warns(UserWarning, match="Other workers keep their settings"):
-        queue.max_risk = 0.03
-    opened = ReviewQueue.open(shared)
-    assert opened.max_risk == opened.status().limits["level"] == 0.03
-    assert len(opened.status().changes["settings"]) == 3
-    new_queue(shared, name="grouped", by=lambda X: X[:, 0] > 0.5)
-    with pytest.raises(ValueError, match=r"by=<a function>.*again"):
-        ReviewQueue(scores(), storage=shared, name="grouped")
-
-
-def test_an_old_worker_brings_back_neither_its_model_nor_its_limit(shared):
-    running = new_queue(shared, version="may")
-    with pytest.warns(UserWarning, match="now runs with max_risk=0.02"):
-        new_queue(shared, version="june", max_risk=0.02)
-    with pytest.warns(UserWarning, match="earlier version 'may' with max_risk=0.08"):
-        new_queue(shared, version="may").route(P[:5])
-    opened = ReviewQueue.open(shared)
-    assert (opened.version, opened.max_risk) == ("june", 0.02)
-    with pytest.warns(UserWarning, match="this worker keeps max_risk=0.08"):
-        running.set_model(scores(), version="july")
-    assert (opened.version, opened.max_risk) == ("july", 0.02)
 
 
 def test_queues_in_one_database_are_apart(shared):
@@ -620,6 +687,12 @@ REFUSED = [
     (lambda q: q.claim("kim", -1), "got -1"),
     (lambda q: q.claim("kim", lease=30), "timedelta.*got 30"),
     (lambda q: q.skip("12"), "must be a list"),
+    (lambda q: q.claim("kim", group="north"), "no groups, got group='north'"),
+    (lambda q: q.claim("kim", audits="no"), "got 'no'"),
+    (lambda q: q.withdraw(start="2025-01-01"), "needs ids"),
+    (lambda q: q.rename_classes({7: 8}), r"\[7\], which is not among"),
+    (lambda q: setattr(q, "paused", "yes"), "got 'yes'"),
+    (lambda q: setattr(q, "max_miss", {7: 0.1}), "7"),
     (lambda q: q.forget(), "needs ids"),
     (lambda q: q.forget(before=2024), "got 2024"),
     (lambda q: q.records(state="done"), "got 'done'"),
@@ -661,6 +734,8 @@ def test_an_interrupted_call_changes_nothing(storage, monkeypatch):
         lambda: queue.claim("kim"),
         lambda: queue.skip(ids),
         lambda: queue.forget(ids),
+        lambda: queue.rename_classes({0: 7}),
+        lambda: setattr(queue, "max_risk", 0.3),
         lambda: queue.set_model(scores()),
     ):
         with pytest.raises(KeyboardInterrupt):

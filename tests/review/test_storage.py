@@ -21,7 +21,7 @@ from numpy.testing import assert_array_less, assert_equal
 
 from sklearn_humble import ThresholdAbstainer
 from sklearn_humble.review import ReviewQueue
-from sklearn_humble.review._queue import records as _records
+from sklearn_humble.review._queue import status
 from sklearn_humble.review._store.database import base as _database
 
 pytestmark = [
@@ -235,7 +235,7 @@ def test_an_interrupted_reader_lets_go(shared, monkeypatch):
     queue.route(P[:20])
     monkeypatch.setattr(_database, "TIMEOUT", 0.1)
     monkeypatch.setattr(_database, "ROWS_AT_ONCE", 5)
-    monkeypatch.setattr(_records, "label_places", interrupt)
+    monkeypatch.setattr(status, "as_verdicts", interrupt)
     with pytest.raises(KeyboardInterrupt) as kept:  # A notebook keeps the traceback too.
         queue.status(start="2001-01-01")
     new_queue(shared).route(P[:1])
@@ -246,9 +246,9 @@ def test_an_interrupted_reader_lets_go(shared, monkeypatch):
 def test_a_newer_schema_is_refused(shared):
     queue = new_queue(shared)
     with connect(shared) as other:
-        other.execute("UPDATE humble_schema SET version = 2")
+        other.execute("UPDATE humble_schema SET version = 3")
         for call in lambda: queue.route(P), queue.status, lambda: new_queue(shared):
-            with pytest.raises(ValueError, match=r"version 2 .* Upgrade"):
+            with pytest.raises(ValueError, match=r"version 3 .* Upgrade"):
                 call()
         assert not other.execute("SELECT * FROM humble_records").fetchall()
 

@@ -1,53 +1,89 @@
-"""The queue's public face. A call checks its arguments, and then runs one transaction."""
+"""The queue's public face. A call checks its arguments, and then runs one session.
 
+session.py      one transaction, which joins the desk to the policy
+options.py      the settings, which the store owns
+workers.py      a process's model, and what is read from it
+changes.py      workers that start, swaps of models, new settings and new names
+routing.py      the decisions on a batch, and retries
+status.py       the counts and the estimates
+forgetting.py   erasing records
+cases.py, comparing.py, retraining.py   learning from people's labels
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace as replaced
 from datetime import timedelta
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from ..._estimator.saving import Versioned
-from ..._fingerprints import fingerprints
-from ..._inputs.checks import check_number, check_option, draw_seed, warn
+from ..._hashes import fingerprints
+from ..._inputs.checks import check_number, check_option, draw_seed
 from ..._inputs.containers import count_rows, refuse_bare_row, refuse_lazy
+from ..._inputs.frames import opened_once
 from ..._inputs.groups import By
 from ..._inputs.labels import check_labels
+from ..._inputs.names import Names
 from ..._inputs.plain import to_plain
 from ..._inputs.types import Estimator, Features, Labels, Numbers, Seed, State
+from .._desk import claims, labels
 from .._desk.columns import (
     Columns,
-    as_duration,
-    as_moment,
-    as_period,
     claimed_columns,
+    fields_of,
+    group_text,
     record_columns,
     routed_columns,
+    streamed_columns,
 )
-from .._desk.ids import check_ids, check_name, refuse_other_order, row_ids
-from .._policy import Policy
+from .._desk.ids import check_ids, check_name, find_all, refuse_other_order, row_ids
+from .._desk.times import as_duration, as_period, as_zoned_moment
 from .._policy.batch import read_batch
+from .._policy.settings import plain_group
+from .._store import Store, copies
 from .._store.database import Storage
-from .._store.tables import STATES, Store
-from . import learning as _learning
-from . import records as _records
-from . import versions as _versions
-from .versions import Options, Setup
+from .._store.schema import STATES
+from . import changes, comparing, forgetting, retraining, routing
+from .cases import Cases, find_cases
+from .session import Session, open_session
+from .status import read_status
+from .workers import Setup, Worker, model_digest
+
+_Method = TypeVar("_Method", bound=Callable)
 
 
-def _option(name: str) -> Any:
-    """Return an attribute for an argument. Assigning to it changes the queue."""
+def _setting(name: str, meaning: str) -> Any:
+    """Return an attribute that reads a setting from the store, and writes it there."""
 
     def get(queue: "ReviewQueue") -> Any:
-        return getattr(queue._options(), name)
+        with queue._session(write=False) as session:
+            return session.options.value(name, queue._given())
 
-    def change(queue: "ReviewQueue", value: Any) -> None:
-        old = queue._model_setup()
-        new = Setup.of(old.model, old.options._replace(**{name: value}), old.version)
-        with queue._store.transaction(write=True) as tables:
-            _versions.configure(tables, new, is_shared=queue.storage is not None)
-        queue._setup = new
+    def assign(queue: "ReviewQueue", value: Any) -> None:
+        worker = queue._worker
+        if worker is not None and callable(value):
+            worker = replaced(worker, given={**worker.given, name: value})
+        with queue._session(write=True) as session:
+            changes.assign(session, worker, name, value)
+        if callable(value):
+            queue._worker = worker
 
-    return property(get, change, doc=f"The argument `{name}`, which may be assigned.")
+    return property(get, assign, doc=f"{meaning} Assigning to it reaches every worker.")
+
+
+def _noting_keywords(init: _Method) -> _Method:
+    """Let `__init__` tell an argument that was left out from one at its default."""
+
+    @wraps(init)
+    def noting(queue: "ReviewQueue", *args: Any, **keywords: Any) -> None:
+        queue._keywords = set(keywords)
+        init(queue, *args, **keywords)
+
+    return cast(_Method, noting)
 
 
 class ReviewQueue(Versioned):
@@ -57,8 +93,11 @@ class ReviewQueue(Versioned):
     the answers. From these the queue recalibrates the model's probabilities and moves its
     own thresholds. It keeps a record of each decision, but no feature value.
 
-    With `storage`, any number of processes share one queue. A call takes effect as a whole
-    or not at all. See :doc:`/going_live` and :doc:`/sharing`.
+    Most users set `max_risk` and `storage`, with which any number of processes share one
+    queue. A call takes effect as a whole or not at all. See :doc:`/going_live`.
+
+    The store owns the settings. A worker that starts changes only those that it gives
+    anew: what it leaves out stays, and a restart with unchanged code changes nothing.
 
     Parameters
     ----------
@@ -70,8 +109,9 @@ class ReviewQueue(Versioned):
         :class:`~sklearn_humble.ThresholdAbstainer` takes. Limits replace the model's own
         threshold, but unfamiliar rows and classes in ``never_answer`` stay abstentions.
         With no limit, the model's decisions stand unless `route` gets a capacity.
-    audit : float in [0, 1], default=0.05
-        The chance that a person checks an answer. A limit needs more than 0.
+    audit : float in [0, 1] or dict, default=0.05
+        The chance that a person checks an answer, or a dict of chances by answer. A limit
+        needs audits of every answer that could break it.
     random_state : int, RandomState instance or None, default=None
         Seeds the audits of a new queue, and the lot between rows that are equally sure.
     max_miss : dict, default=None
@@ -84,17 +124,21 @@ class ReviewQueue(Versioned):
         aims at the limit itself.
     storage : str, path or None, default=None
         The path of a SQLite file, or a URL that starts with ``postgresql://``. A queue that
-        is there is opened, and keeps its settings if all of yours are the defaults. With
-        None the queue is in memory, where at most 100,000 rows wait, and about as many
-        other records are kept.
+        is there is opened. With None the queue is in memory.
     name : str, default="default"
         Tells apart the queues in one database.
     version : str, default=None
         The model's name in the records. A new name swaps the model in, as `set_model`
-        does. None means the store's current version, which is ``"1"`` in a new queue.
+        does. With None, a model that the queue has had is recognised, and any other is
+        swapped in under the next number.
+    second_opinion : bool, default=True
+        Whether `claim` hands a label that contradicts the model to a second reviewer, and
+        some audits that agree too. See :doc:`/reviewers`.
 
     Attributes
     ----------
+    paused : bool
+        Assign True, and every worker sends every row to people.
     history_ : dict of ndarray
         The columns of :func:`~sklearn_humble.model_selection.backtest`, for at most 256
         blocks of consecutive rows. The risks are estimated as in `status`, from
@@ -116,19 +160,29 @@ class ReviewQueue(Versioned):
     ['kim']
     """
 
-    _unsaved = ("_store", "_setup")
+    _unsaved = ("_store", "_worker", "_setup", "_keywords")
     _store: Store
-    _setup: Setup | None  # Replaced as a whole, since other threads may be reading it.
+    # Each of these two is replaced as a whole, since other threads may be reading it.
+    _worker: Worker | None = None
+    _setup: Setup | None = None  # the worker's, under the settings that it last saw
+    _keywords: set[str]
     _is_quiet = False  # In a replay, late labels and spells without answers are no news.
 
-    max_risk, max_miss, by, audit, delta = map(_option, Options._fields)
+    max_risk = _setting("max_risk", "The limit on the share of wrong answers.")
+    max_miss = _setting("max_miss", "The limits on the misses of some classes.")
+    by = _setting("by", "The groups that each keep the limits.")
+    audit = _setting("audit", "The chance that a person checks an answer.")
+    delta = _setting("delta", "The share of runs that may end above a limit.")
+    second_opinion = _setting("second_opinion", "Whether labels are asked about again.")
+    paused = _setting("paused", "Whether every row goes to people.")
 
+    @_noting_keywords
     def __init__(
         self,
         model: Estimator,
         *,
         max_risk: Any = None,
-        audit: float = 0.05,
+        audit: float | Mapping = 0.05,
         random_state: Seed = None,
         max_miss: Any = None,
         by: By = None,
@@ -136,20 +190,23 @@ class ReviewQueue(Versioned):
         storage: Storage = None,
         name: str = "default",
         version: str | None = None,
+        second_opinion: bool = True,
     ) -> None:
-        setup = Setup.of(model, Options(max_risk, max_miss, by, audit, delta))
-        seed = draw_seed(random_state)
+        # A limit of None counts as left out, so that no worker erases one by starting.
+        limits = {"max_risk": max_risk, "max_miss": max_miss, "by": by}
+        others = {"audit": audit, "delta": delta, "second_opinion": second_opinion}
+        given = {key: value for key, value in limits.items() if value is not None}
+        given |= {key: value for key, value in others.items() if key in self._keywords}
+
+        worker, digest = Worker.of(model, given), model_digest(model)
+        version, seed = _optional_name(version, "version"), draw_seed(random_state)
         self._store = Store(storage, check_name(name, "name"), create=True)
-        with self._store.setting_up() as tables:
-            if tables.changes():
-                self._setup = _versions.join(tables, setup, version)
-            else:
-                tables.policy = Policy.new(seed)
-                self._setup = _versions.swap(tables, setup, version)
+        with open_session(self._store, write=True, create=True) as session:
+            self._worker = changes.start(session, worker, digest, version, seed)
 
     @classmethod
     def open(cls, storage: Storage, *, name: str = "default") -> "ReviewQueue":
-        """Open a stored queue without a model, for reviewers and reports.
+        """Open a stored queue or labelling job without a model, for people and reports.
 
         Parameters
         ----------
@@ -172,15 +229,15 @@ class ReviewQueue(Versioned):
     @property
     def model(self) -> Estimator:
         """The model in use, or None after `open`. `set_model` replaces it."""
-        return None if self._setup is None else self._setup.model
+        return None if self._worker is None else self._worker.model
 
     @property
     def version(self) -> str:
         """The name of `model` in the records, or else of the store's current model."""
-        if self._setup is not None:
-            return self._setup.version
-        with self._store.transaction(write=False) as tables:
-            return tables.changes()[-1].version
+        if self._worker is not None:
+            return self._worker.version
+        with self._session(write=False) as session:
+            return session.version
 
     @property
     def storage(self) -> str | None:
@@ -194,8 +251,10 @@ class ReviewQueue(Versioned):
 
     @property
     def history_(self) -> Columns:
-        with self._store.transaction(write=False) as tables:
-            return tables.policy.history()
+        with self._session(write=False) as session:
+            return session.policy.history()
+
+    # Rows come
 
     def route(
         self,
@@ -208,16 +267,17 @@ class ReviewQueue(Versioned):
         """Answer the rows that are safe, and say which rows people should label.
 
         A call with `ids` is safe to repeat. An id that comes again with the same cells gets
-        its decision again, or a fresh one if it was overflow, and counts once. With other
-        cells it is refused while it waits, and is otherwise a new case.
+        its decision again, and counts once. If it was overflow or met an outage, it is
+        decided afresh. With other cells it is refused while it waits, and is otherwise a
+        new case.
 
         Parameters
         ----------
         X : array-like, frame or sparse matrix of shape (n_samples, n_features)
             New rows, or a table of one row, in any form that the model takes.
         ids : array-like of int, str or UUID, of shape (n_samples,), default=None
-            The names by which the other methods find the rows. By default, all rows ever
-            routed are numbered from 0.
+            The names by which the other methods find the rows. By default the rows are
+            numbered on from those so far, past any number that is taken.
         capacity : int, default=None
             How many of these rows people can review, audits aside. The limits come first,
             so further abstentions are marked as overflow. Without a limit, so many rows
@@ -246,31 +306,54 @@ class ReviewQueue(Versioned):
             overflow
                 True for the abstentions of lowest priority, which are past the capacity.
         """
-        setup = self._model_setup()
-        setup.check_unchanged()
+        setup = self._setup
+        if setup is None or setup.worker is not self._worker:
+            setup = self._model_setup()
+        worker = setup.worker
+        worker.check_unchanged()
         refuse_lazy(X)
-        refuse_bare_row(X, setup.columns or [])
+        refuse_bare_row(X, worker.columns or [])
         n_rows = count_rows(X)
         names = None if ids is None else row_ids(ids, n_rows)
         if not n_rows:
-            return routed_columns([], setup.classes.tolist(), setup.classes.dtype)
-        batch = read_batch(setup.model, X, setup.settings, capacity, stakes)
-        hashes = fingerprints(X, setup.columns).tolist()
-        with self._store.transaction(write=True) as tables:
-            overdue = tables.policy.overdue()
-            columns, stopped = _records.route(tables, setup, batch, names, hashes)
-            if self._store.in_memory:
-                _records.bound(tables)
-            self._warn(overdue, stopped)
-        return columns
+            with self._session(write=False) as session:
+                classes = session.desk.classes
+            return routed_columns([], fields_of([]), classes, setup.classes.dtype)
+
+        # The model runs before the store is locked, under the settings that were last
+        # seen. If they turn out to have changed, it runs again.
+        while True:
+            try:
+                with opened_once(X):
+                    batch = read_batch(worker.model, X, setup.settings, capacity, stakes)
+                    hashes = fingerprints(X, worker.columns).tolist()
+            except Exception:  # The old settings may be to blame, such as a `by`.
+                latest = self._model_setup(worker)
+                if latest is setup:
+                    raise
+                setup = latest
+                continue
+            with self._session(write=True) as session:
+                if setup.is_up_to_date(session):
+                    return routing.route(session, setup, batch, names, hashes)
+                setup = self._setup = Setup.read(worker, session)
+
+    # People work
 
     def claim(
-        self, reviewer: str, n: int = 1, *, lease: timedelta = timedelta(minutes=30)
+        self,
+        reviewer: str,
+        n: int = 1,
+        *,
+        lease: timedelta = timedelta(minutes=30),
+        group: Hashable = None,
+        audits: bool = True,
     ) -> Columns:
-        """Give a reviewer the next waiting rows, by priority.
+        """Give a reviewer the next rows that wait for a person.
 
-        Audits are mixed in. No row shows the model's guess, so that the reviewer can
-        neither lean on it nor tell an audit from a review.
+        Most go by priority, and one in four goes to the oldest row. Audits are mixed in,
+        and so are rows that need a second opinion, if this reviewer has not seen them. No
+        row shows the model's guess or another person's label, so all look alike.
 
         Parameters
         ----------
@@ -281,6 +364,10 @@ class ReviewQueue(Versioned):
         lease : timedelta, default=30 minutes
             For so long, no other claim gets these rows. Those that still wait then are
             handed out again.
+        group : label of a group, default=None
+            Take only rows of this group of `by`.
+        audits : bool, default=True
+            False leaves the audits waiting, as when their labels come from outcomes.
 
         Returns
         -------
@@ -288,9 +375,15 @@ class ReviewQueue(Versioned):
             The columns ``id``, ``routed_at``, ``group``, ``priority`` and ``lease_ends``.
         """
         check_number(n, "n", "[0, 1e18)", integer=True)
+        if not isinstance(audits, bool | np.bool_):
+            raise ValueError(f"audits must be True or False, got {audits!r}.")
         reviewer, span = check_name(reviewer, "reviewer"), as_duration(lease, "lease")
-        with self._store.transaction(write=True) as tables:
-            return claimed_columns(_records.claim(tables, reviewer, int(n), span))
+        with self._session(write=True) as session:
+            group_json = _stored_group(session, group)
+            records = claims.claim(
+                session.desk, reviewer, int(n), span, group_json=group_json, audits=audits
+            )
+        return claimed_columns(records)
 
     def feedback(
         self,
@@ -306,8 +399,8 @@ class ReviewQueue(Versioned):
         Parameters
         ----------
         ids : array-like of int, str or UUID, of shape (n_labels,)
-            The rows' ids. One that was retyped on its way, as ``"000123"`` is to 123 by a
-            spreadsheet, is found if only one id fits.
+            The rows' ids. A number also finds the one id that it equals without leading
+            zeros, as when a spreadsheet has made 123 of ``"000123"``.
         y : array-like of shape (n_labels,)
             Their true labels, in the order of `ids`.
         new_classes : bool, default=False
@@ -315,16 +408,16 @@ class ReviewQueue(Versioned):
             such a row counts as wrong. By default they are taken for slips, and the whole
             call is refused.
         reviewer : str, default=None
-            Who gave the labels, for the records.
+            Who gave the labels. Only a label with a name can get a second opinion.
         replace : bool, default=False
-            Whether a label corrects an earlier one, which then stays only in the records.
+            Whether a label overrules the earlier ones, which then stay only in the records.
 
         Returns
         -------
         ndarray of str, of shape (n_labels,)
             What became of each label: ``"counted"`` or ``"replaced"``, or else nothing.
             ``"unasked"`` is a label that the queue did not ask for, such as a complaint.
-            ``"repeated"`` is a second label for a row, and the first one stands.
+            ``"repeated"`` is a second label that no claim asked for; the first one stands.
             ``"unknown"`` is an id that was never routed, or was given up or forgotten.
             The last two also give a warning.
         """
@@ -335,12 +428,12 @@ class ReviewQueue(Versioned):
             raise ValueError(
                 f"y must have one label for each id: got {len(y)} for {len(names)}."
             )
-        reviewer = None if reviewer is None else check_name(reviewer, "reviewer")
+        reviewer = _optional_name(reviewer, "reviewer")
         if not names:
             return np.zeros(0, str)
-        with self._store.transaction(write=True) as tables:
-            outcomes = _records.label(
-                tables,
+        with self._session(write=True) as session:
+            outcomes = labels.label(
+                session.desk,
                 names,
                 y,
                 new_classes=new_classes,
@@ -351,6 +444,9 @@ class ReviewQueue(Versioned):
 
     def skip(self, ids: Labels, *, reviewer: str | None = None) -> np.ndarray:
         """End the wait of rows that nobody can decide. A later label still counts.
+
+        A skipped audit is an answer that nobody could confirm, so it counts as wrong. To
+        hand a row back for someone else, use `withdraw`.
 
         Parameters
         ----------
@@ -364,10 +460,62 @@ class ReviewQueue(Versioned):
         ndarray of str
             For each id ``"skipped"``, or else why not, in the words of `feedback`.
         """
-        names = check_ids(ids)
-        reviewer = None if reviewer is None else check_name(reviewer, "reviewer")
-        with self._store.transaction(write=True) as tables:
-            return np.array(_records.skip(tables, names, reviewer), str)
+        names, reviewer = check_ids(ids), _optional_name(reviewer, "reviewer")
+        with self._session(write=True) as session:
+            return np.array(labels.skip(session.desk, names, reviewer), str)
+
+    def withdraw(
+        self, ids: Labels = None, *, reviewer: str | None = None, start: Any = None
+    ) -> int:
+        """Take back claims, skips and labels, and unlearn them.
+
+        A row that is left with no label waits again. The records keep what was withdrawn.
+        Give `ids`, `reviewer` or both; all conditions that you give must hold.
+
+        Parameters
+        ----------
+        ids : array-like of int, str or UUID, default=None
+            Only on these rows.
+        reviewer : str, default=None
+            Only this person's.
+        start : datetime, date or str, default=None
+            Only what was claimed or said at this time or later.
+
+        Returns
+        -------
+        int
+            The number of claims, skips and labels that were taken back.
+        """
+        if ids is None and reviewer is None:
+            raise ValueError("withdraw needs ids, or a reviewer.")
+        names = None if ids is None else check_ids(ids)
+        reviewer, period = _optional_name(reviewer, "reviewer"), as_period(start, None)
+        with self._session(write=True) as session:
+            return labels.withdraw(session.desk, names, reviewer, period)
+
+    def rename_classes(self, mapping: Mapping) -> "ReviewQueue":
+        """Rename classes, or merge several into one, for all workers.
+
+        Models, labels and limits may go on using the old names, which from now on mean the
+        new ones. The records keep the answers and labels as they were given. A merge cannot
+        be undone, and a name cannot pass from one class to another.
+
+        Parameters
+        ----------
+        mapping : dict
+            The new name for each old one. Classes that end up with one name are merged, and
+            their limit is the strictest of theirs.
+
+        Returns
+        -------
+        self
+            The queue.
+        """
+        with self._session(write=True) as session:
+            changes.rename_classes(session, self._worker, mapping)
+        return self
+
+    # What has happened
 
     def forget(self, ids: Labels = None, *, before: Any = None) -> int:
         """Erase records, also waiting ones. The sums that they went into stay.
@@ -379,8 +527,9 @@ class ReviewQueue(Versioned):
         ----------
         ids : array-like of int, str or UUID, default=None
             Erase every record of exactly these ids.
-        before : datetime, date or str, default=None
-            Erase the records that were routed before this time. With `ids`, both must hold.
+        before : datetime or str, default=None
+            Erase the records that were routed before this time, which must have a zone.
+            With `ids`, both must hold.
 
         Returns
         -------
@@ -389,16 +538,13 @@ class ReviewQueue(Versioned):
         """
         if ids is None and before is None:
             raise ValueError("forget needs ids, or a time in before.")
-        names, moment = None if ids is None else check_ids(ids), as_moment(before, "before")
-        with self._store.transaction(write=True) as tables:
-            n_erased = _records.forget(tables, names, moment)
-        try:
-            self._store.database.scrub()
-        except OSError as error:
-            raise type(error)(
-                f"{error} The records are erased, but traces of them may be left in the "
-                "files until forget is called again."
-            ) from None
+        names = None if ids is None else check_ids(ids)
+        moment = None if before is None else as_zoned_moment(before, "before")
+        with self._session(write=True) as session:
+            n_erased = forgetting.forget(session, names, moment)
+            traces = session.tables.header.n_traces
+        if traces:
+            forgetting.remove_traces(self._store, traces)
         return n_erased
 
     def records(
@@ -424,32 +570,33 @@ class ReviewQueue(Versioned):
         Returns
         -------
         dict of ndarray
-            ``id``, ``answer``, ``abstained``, ``reason``, ``confidence``, ``threshold``,
-            ``audit``, ``chance`` and ``priority`` are as `route` gave them. In addition:
+            The columns that `route` gave, but for ``overflow``. In addition:
 
             routed_at, version, group
                 When the row was decided, by which model, and in which group of `by`.
             state
                 ``"answered"``, ``"waiting"``, ``"labelled"``, ``"skipped"``,
                 ``"overflow"`` or ``"dropped"``. An audit waits too.
+            claimed_by
+                Who holds the row now, or None.
             label, reviewer, labelled_at
-                The label, and who gave it or skipped the row, and when; or None and NaT.
+                The label that stands, and who gave it or skipped the row, and when; or
+                None and NaT.
             earlier_labels
-                A list in JSON of the same three fields for each label that was replaced.
+                A list in JSON of every other label and skip, with the same three fields
+                and whether it was ``withdrawn``.
         """
         states = list(STATES if state is None else np.atleast_1d(state).tolist())
         for name in states or [state]:
             check_option(name, "state", STATES)
         period = as_period(start, stop)
-        with self._store.transaction(write=False) as tables:
+        with self._session(write=False) as session:
+            tables, classes = session.tables, session.desk.classes
             if ids is None:
-                found = tables.in_period(period, states)
-            else:
-                found = _records.with_ids(tables, check_ids(ids))
-                found = [
-                    r for r in found if r.state in states and period.holds(r.routed_at)
-                ]
-        return record_columns(found, tables.classes)
+                return streamed_columns(tables.in_period(period, states), classes)
+            found = find_all(tables, check_ids(ids))
+        found = [r for r in found if r.state in states and period.holds(r.routed_at)]
+        return record_columns(found, classes)
 
     def status(self, *, start: Any = None, stop: Any = None) -> Bunch:
         """Say how the queue has done on all rows so far, or on those of a period.
@@ -462,10 +609,12 @@ class ReviewQueue(Versioned):
         Returns
         -------
         :class:`~sklearn.utils.Bunch`
-            A share is NaN while there is nothing to measure it on.
+            It prints as a few lines. A share is NaN until there is something to measure.
 
             n_rows, n_waiting, n_labelled, n_skipped, n_overflow, n_dropped
                 The rows that were routed, and how many of them are in each state now.
+            n_disputed
+                How many of the labelled rows need another opinion.
             n_forgotten
                 How many of the rows have no record any more. They still count.
             coverage
@@ -473,24 +622,39 @@ class ReviewQueue(Versioned):
             expected_risk
                 The answers' mean chance of error, which needs no labels.
             risk, risk_low, risk_high
-                That figure as corrected by the audits, and their 95% interval.
+                That figure as corrected by the audits, and their 95% interval. A skipped
+                audit counts as wrong, and one that still waits counts in ``risk_high``.
             limits
                 Columns with a row for each limit: its ``kind``, ``group``, ``label`` and
                 ``level``, and the estimate ``value`` between ``low`` and ``high``, from
                 ``n_audited`` audits.
+            paused
+                Whether someone has paused the queue.
             stopped
                 Why the queue does not answer at present, or ``""``.
             labels_overdue
                 True if the reviews or the audits have stopped coming back.
             first_routed_at, last_routed_at, oldest_waiting
                 When the first and the last row were routed, and the first that waits.
+            reviewers
+                Columns with a row for each ``reviewer``: ``n_labelled``, ``n_skipped``, and
+                ``n_overturned``, the labels that a majority or a correction overruled.
+            versions
+                Columns with a row for each ``version`` that decided any rows: ``n_rows``
+                and ``last_routed_at``.
             changes
-                Columns with a row for the queue's start, each swap of models and each
-                change of settings: ``changed_at``, ``version`` and ``settings``.
+                Columns with a row for each change: ``changed_at``, the ``version`` and
+                ``settings`` from then on, a ``detail``, and its ``kind``, which is
+                ``"start"``, ``"swap"``, ``"rollback"``, ``"settings"``, ``"pause"``,
+                ``"resume"`` or ``"rename"``.
+            job
+                The figures of the labelling job whose storage this is, or else None.
         """
         period = as_period(start, stop)
-        with self._store.transaction(write=False) as tables:
-            return Bunch(**_records.status(tables, period))
+        with self._session(write=False) as session:
+            return read_status(session, period)
+
+    # Models change
 
     def set_model(self, model: Estimator, *, version: str | None = None) -> "ReviewQueue":
         """Swap in a retrained model. The records, the history and the debts stay.
@@ -511,16 +675,11 @@ class ReviewQueue(Versioned):
         self
             The queue.
         """
-        setup = Setup.of(model, self._options())
-        with self._store.transaction(write=True) as tables:
-            setup = _versions.swap(tables, setup, version)
-            stored, own = tables.changes()[-1].settings, setup.options.to_text()
-            if stored != own:
-                warn(
-                    f"The queue now runs with {stored}, but this worker keeps {own} until "
-                    "it starts again."
-                )
-        self._setup = setup
+        worker, digest = Worker.of(model, self._given()), model_digest(model)
+        version = _optional_name(version, "version")
+        with self._session(write=True) as session:
+            worker = changes.swap(session, worker, digest, version)
+        self._worker = worker
         return self
 
     def compare(self, model: Estimator, X: Features, ids: Labels) -> Bunch:
@@ -539,8 +698,7 @@ class ReviewQueue(Versioned):
             a period, so that those which never got their labels are allowed for.
         ids : array-like of int, str or UUID, of shape (n_samples,)
             Their ids. A row with other cells than when its id was routed is left out, with
-            a warning. If most differ, the call is refused, unless the model in use scores
-            them as it did, as after a change of dtype.
+            a warning. If most differ, the call is refused.
 
         Returns
         -------
@@ -553,22 +711,21 @@ class ReviewQueue(Versioned):
                 ``"better"``, ``"worse"`` or ``"too few rows to tell"``.
         """
         setup, cases = self._cases(X, ids)
-        return _learning.compare(setup, Setup.of(model, setup.options), X, cases)
+        return comparing.compare(setup, setup.with_model(model), X, cases)
 
     def retrain(
         self, X: Features, ids: Labels, *, X_past: Features = None, y_past: Labels = None
     ) -> Bunch:
-        """Train a clone of the model with the reviewers' labels, and swap it in.
+        """Train a clone of the model with the reviewers' labels, and swap it in if better.
 
-        A first clone leaves out the latest third of the labels, and is judged on those as
-        in `compare`. Unless it is worse, a second one learns from all and takes over. It
-        keeps the model's pipeline and wrappers, and takes up new classes. A fit that fails
-        changes nothing. Other workers go on with their model until they load this one.
+        A first clone leaves out the latest third of the labels, and is judged on those
+        against the model in use. Only if they speak for it does a second clone learn from
+        all labels and take over. It keeps the model's pipeline, wrappers and rule, and
+        takes up new classes. Otherwise the model in use stays, and ``reason`` says why.
 
-        Only rows that the model in use decided are left out, since it may have been trained
-        on earlier ones. If none of those has a label, as straight after a swap, or there
-        are under three labels, the clone takes over unjudged: ``coverage`` and
-        ``difference`` are NaN.
+        Training rows that lack one of the model's classes are refused, and a fit that fails
+        changes nothing. Other workers go on with their model until they load this one. See
+        :doc:`/retraining`.
 
         Parameters
         ----------
@@ -577,27 +734,33 @@ class ReviewQueue(Versioned):
         ids : array-like of int, str or UUID, of shape (n_samples,)
             Their ids, which are checked against the rows as in `compare`.
         X_past, y_past : array-like, default=None
-            Earlier rows and their labels, such as those of the first training.
+            Earlier rows and their labels, such as those of the first training. The labels
+            may have the names that they had before `rename_classes`.
 
         Returns
         -------
         :class:`~sklearn.utils.Bunch`
-            The fields of `compare`, and also:
+            The fields of `compare`, which are NaN if there were no rows to judge on, and:
 
             model
-                The new model, for you to save.
+                The new model, for you to save. If it was not swapped in, this is the first
+                clone, or None if none was trained.
             swapped
                 Whether the queue now uses it.
             version
                 Its version, for other workers to give to `set_model`; or None if it was
                 not swapped in.
+            reason
+                Why the model was swapped or stayed, in a sentence.
         """
         setup, cases = self._cases(X, ids)
-        result = _learning.retrain(setup, X, cases, X_past, y_past)
+        result = retraining.retrain(setup, X, cases, X_past, y_past)
+        result.version = None
         if result.swapped:
-            self.set_model(result.model)
-        result.version = self.version if result.swapped else None
+            result.version = self.set_model(result.model).version
         return result
+
+    # Copying and saving
 
     def copy_to(self, storage: Storage, *, name: str = "default") -> "ReviewQueue":
         """Copy the whole queue into a database, as when a saved one is to be shared.
@@ -615,53 +778,57 @@ class ReviewQueue(Versioned):
             The copy, with the same model. It goes on where this queue stands, and neither
             learns of the other's later calls.
         """
-        return self._copy(
-            Store(storage, check_name(name, "name"), create=True), records=True
-        )
+        store = Store(storage, check_name(name, "name"), create=True)
+        return self._copy(store, records=True)
 
     def __repr__(self) -> str:
-        if self._setup is None:
+        """Name a stored queue by its address, since its database may be out of reach."""
+        if self._worker is None:
             return f"ReviewQueue.open({self.storage!r}, name={self.name!r})"
-        where = f", storage={self.storage!r}, name={self.name!r}" if self.storage else ""
-        return f"ReviewQueue({self.model!r}, {self._setup.options.to_text()}{where})"
+        if self.storage is not None:
+            return (
+                f"ReviewQueue({self.model!r}, storage={self.storage!r}, name={self.name!r})"
+            )
+        with self._session(write=False) as session:
+            return f"ReviewQueue({self.model!r}, {session.options.to_text()})"
 
     def __getstate__(self) -> State:
         """A queue in memory is saved whole. Of a stored one, only the address is."""
         saved: State = {"storage": self.storage, "name": self.name}
-        if (setup := self._setup) is not None:
-            options = setup.options._asdict()
-            saved |= {"model": setup.model, "options": options, "version": setup.version}
+        worker = self._worker
+        if worker is not None:
+            saved |= {"model": worker.model, "version": worker.version}
+            saved["given"] = {k: v for k, v in worker.given.items() if callable(v)}
         if self._store.in_memory:
             with self._store.transaction(write=False) as tables:
-                saved["tables"] = tables.dump()
+                saved["tables"] = copies.dump(tables)
         return super().__getstate__() | {"_saved": to_plain(saved)}
 
     def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
         saved = vars(self).pop("_saved")
-        self._store, self._setup = Store(saved["storage"], saved["name"]), None
+        self._store = Store(saved["storage"], saved["name"])
         if "model" in saved:
-            options = Options(**saved["options"])
-            self._setup = Setup.of(saved["model"], options, saved["version"])
+            self._worker = Worker.of(saved["model"], saved["given"], saved["version"])
         if "tables" in saved:
             with self._store.setting_up() as tables:
-                tables.load(saved["tables"])
+                copies.load(tables, saved["tables"])
 
     @classmethod
-    def _of(cls, store: Store, setup: Setup | None) -> "ReviewQueue":
+    def _of(cls, store: Store, worker: Worker | None) -> "ReviewQueue":
         queue = cls.__new__(cls)
-        queue._store, queue._setup = store, setup
+        queue._store, queue._worker = store, worker
         return queue
 
     def _copy(self, store: Store, *, records: bool) -> "ReviewQueue":
         with self._store.transaction(write=False) as source, store.setting_up() as target:
-            if target.changes():
+            if target.changes() or target.header.job is not None:
                 raise ValueError(
                     f"{store.database.address!r} already has a queue named {store.name!r}. "
                     "Give the copy another name."
                 )
-            target.copy_from(source, records=records)
-        return self._of(store, self._setup)
+            copies.copy(source, target, records=records)
+        return self._of(store, self._worker)
 
     def _copy_in_memory(self) -> "ReviewQueue":
         """Return a quiet queue that steers as this one does, and has no records."""
@@ -669,35 +836,49 @@ class ReviewQueue(Versioned):
         copy._is_quiet = True
         return copy
 
-    def _model_setup(self) -> Setup:
-        if (setup := self._setup) is None:
+    def _session(self, *, write: bool) -> AbstractContextManager[Session]:
+        return open_session(self._store, write=write, quiet=self._is_quiet)
+
+    def _given(self) -> Mapping[str, Any]:
+        return {} if self._worker is None else self._worker.given
+
+    def _model_setup(self, worker: Worker | None = None) -> Setup:
+        """Return a worker's setup under the settings that the store has now."""
+        worker, setup = worker or self._worker, self._setup
+        if worker is None:
             raise ValueError(
                 "This queue was opened without a model. Use ReviewQueue(model, "
                 f"storage={self.storage!r}, name={self.name!r}) instead."
             )
+        with self._session(write=False) as session:
+            if setup and setup.worker is worker and setup.is_up_to_date(session):
+                return setup
+            setup = self._setup = Setup.read(worker, session)
         return setup
 
-    def _cases(self, X: Features, ids: Labels) -> tuple[Setup, _learning.Cases]:
+    def _cases(self, X: Features, ids: Labels) -> tuple[Setup, Cases]:
         setup = self._model_setup()
-        setup.check_unchanged()
-        with self._store.transaction(write=False) as tables:
-            return setup, _learning.find_cases(tables, setup, X, ids)
+        setup.worker.check_unchanged()
+        with self._session(write=False) as session:
+            return setup, find_cases(session, setup, X, ids)
 
-    def _options(self) -> Options:
-        if self._setup is not None:
-            return self._setup.options
-        with self._store.transaction(write=False) as tables:
-            return Options.from_text(tables.changes()[-1].settings)
+    def _renamed(self) -> dict:
+        """Return for each former name of a class the one that it has now."""
+        with self._session(write=False) as session:
+            return session.desk.classes.renamed
 
-    def _warn(self, overdue: list[str], stopped: str) -> None:
-        """Warn before the commit, so that a warning that is raised changes nothing."""
-        if self._is_quiet:
-            return
-        if overdue:
-            warn(
-                f"The labels of the {' and the '.join(overdue)} are overdue: none has come "
-                "for thousands of rows. The queue cannot see a change without them, so its "
-                "risk may be higher than it says. Pass them to feedback."
-            )
-        if stopped:
-            warn(stopped)
+
+def _optional_name(name: object, what: str) -> str | None:
+    return None if name is None else check_name(name, what)
+
+
+def _stored_group(session: Session, group: Hashable) -> str | None:
+    """Return a user's group as the records have it, or None for all groups."""
+    if group is None:
+        return None
+    known = session.policy.groups()
+    if not known and session.options.texts["by"] == "None":
+        raise ValueError(f"This queue has no groups, got group={group!r}. See by.")
+    if isinstance(group, np.generic):
+        group = group.item()
+    return group_text(Names(known).spelling(plain_group(group)))

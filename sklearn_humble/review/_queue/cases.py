@@ -4,15 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._fingerprints import fingerprints
+from ..._hashes import fingerprints
 from ..._inputs.checks import warn
 from ..._inputs.containers import count_rows, refuse_lazy, take_rows
 from ..._inputs.types import Features, Labels
-from .._desk.ids import row_ids
-from .._policy.accounts import unpacked
-from .._store.tables import Tables
-from . import records as _records
-from .versions import Setup
+from .._desk.ids import find, row_ids
+from .._policy.notes import unpacked
+from .session import Session
+from .workers import Setup
 
 _N_STRATA = 10
 
@@ -27,10 +26,13 @@ class Cases(NamedTuple):
     error: np.ndarray  # the queue's chance that its guess was wrong
     guess: np.ndarray
     is_current: np.ndarray  # whether the model in use decided the row
-    classes: np.ndarray  # all that the queue knows
+    is_skipped: np.ndarray
+    is_paused: np.ndarray
+    classes: np.ndarray  # today's name at each place. A merged class is there twice.
+    renamed: dict  # for each former name, today's
 
     def take(self, rows: np.ndarray) -> "Cases":
-        return Cases._make([*(column[rows] for column in self[:-1]), self.classes])
+        return Cases._make([*(column[rows] for column in self[:-2]), *self[-2:]])
 
     def weights(self) -> np.ndarray:
         """Return how many rows each labelled one stands for, and 0 for the others.
@@ -50,28 +52,40 @@ class Cases(NamedTuple):
         return weight * labelled * (asked / np.maximum(came, 1))[stratum]
 
 
-def find_cases(tables: Tables, setup: Setup, X: Features, ids: Labels) -> Cases:
+def find_cases(session: Session, setup: Setup, X: Features, ids: Labels) -> Cases:
     """Look up the rows of X in the records. Some of them must have a label."""
     refuse_lazy(X)
     names = row_ids(ids, count_rows(X))
     found = [
         (record, row)
-        for row, record in enumerate(_records.match(tables, names))
+        for row, record in enumerate(find(session.tables, names))
         if record is not None and record.note and record.state != "answered"
     ]
     found.sort(key=lambda pair: pair[0].number)
     records, rows = [record for record, _ in found], np.array([row for _, row in found])
-    labels = _records.label_places(tables, [record.label for record in records])
+    classes = session.desk.classes
+    stored_notes, verdicts = session.noted(records)
+    labels = np.maximum(verdicts.label, -1)
     if not (labels >= 0).any():
         raise ValueError(
             f"None of these {len(names)} rows has a label in the queue. Give the rows and "
             "the ids as they were routed, after feedback has had their labels."
         )
-    notes = unpacked([record.note for record in records if record.note])
-    is_current = np.array([record.version == setup.version for record in records])
-    columns = notes["answered"], notes["chance"], notes["p"][:, 0], notes["guess"]
-    cases = Cases(rows, labels, *columns, is_current, np.array(tables.classes))
-    prints = fingerprints(take_rows(X, rows), setup.columns).tolist()
+    notes = unpacked(stored_notes)
+    cases = Cases(
+        rows=rows,
+        label=labels,
+        audited=notes["answered"],
+        chance=notes["chance"],
+        error=notes["p"][:, 0],
+        guess=np.array(classes.into)[notes["guess"]],
+        is_current=np.array([record.version == setup.worker.version for record in records]),
+        is_skipped=np.array([record.state == "skipped" for record in records]),
+        is_paused=np.array([record.reason == "paused" for record in records]),
+        classes=np.array(classes.today),
+        renamed=classes.renamed,
+    )
+    prints = fingerprints(take_rows(X, rows), setup.worker.columns).tolist()
     differs = np.array(
         [r.fingerprint not in (None, own) for r, own in zip(records, prints, strict=True)]
     )

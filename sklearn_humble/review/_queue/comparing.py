@@ -16,7 +16,7 @@ from .._policy.batch import read_batch
 from .._policy.recalibration import recalibrate
 from .._policy.routing import group_places, log_probabilities
 from .cases import Cases
-from .versions import Setup
+from .workers import Setup
 
 _N_REPLICATES = 400
 _FEWEST_ROWS, _FEWEST_AUDITS = 50, 10

@@ -12,7 +12,7 @@ from ..._wrapping.nesting import walk
 from ..._wrapping.periods import Timeline, check_rows
 from .cases import Cases
 from .comparing import UNDECIDED, compare
-from .versions import Setup
+from .workers import Setup
 
 _HELD_OUT = 1 / 3
 
@@ -49,7 +49,7 @@ def retrain(
     if n_held_out:
         model = job.part(np.arange(len(y) - n_held_out)).fit()
         held_out = cases.take(np.arange(labelled[-n_held_out], len(cases.rows)))
-        result = compare(setup, Setup.of(model, setup.options), X, held_out)
+        result = compare(setup, setup.with_model(model), X, held_out)
     if result.verdict != "worse":
         model = job.fit(rule_is_used=not setup.settings.steers)
     return Bunch(**result, model=model, swapped=result.verdict != "worse")
