@@ -1,11 +1,13 @@
 """The labelling job's public face. It checks arguments, and `_pile` does the work."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from sklearn.utils import Bunch
 
 from .._estimator.saving import Versioned
-from .._inputs.checks import check_number, draw_seed
-from .._inputs.containers import count_rows
+from .._folds.copies import find_same_cases
+from .._inputs.checks import check_number, draw_seed, warn
 from .._inputs.labels import check_labels
 from .._inputs.types import Estimator, Features, Labels, Numbers, Seed
 from ._desk.ids import refuse_other_order
@@ -13,13 +15,13 @@ from ._pile.arguments import (
     check_confidence,
     check_positions,
     check_source,
+    check_told,
     misleading_index,
-    one_label_each,
     refuse_lookup_by_index,
 )
-from ._pile.labels import UNKNOWN, PileLabels, encode
+from ._pile.labels import SKIPPED, UNKNOWN, PileCases, PileLabels
 from ._pile.plan import LabellingPlan
-from ._pile.sources import ModelGuesses, OutsideGuesses, Source
+from ._pile.sources import PileGuesses, make_source, service_guesses
 
 
 class LabellingJob(Versioned):
@@ -28,8 +30,10 @@ class LabellingJob(Versioned):
     Call `ask`, have those rows labelled, and pass the labels to `tell`, until `ask` returns
     no rows. With probability ``1 - delta``, at most `max_error` of all the labels in
     `result` are then wrong, however bad the model or the confidence is. People's labels
-    count as the truth. Save the job with pickle, joblib or skops to go on another day. See
-    :doc:`/labelling`.
+    count as the truth, and one label holds for all copies of a row. Save the job with
+    pickle, joblib or skops to go on another day. See :doc:`/labelling`.
+
+    Most jobs set only `X` or `guesses`, and `max_error`.
 
     Parameters
     ----------
@@ -37,10 +41,11 @@ class LabellingJob(Versioned):
         The pile, in any form that `model` takes. The job trains on it as labels come.
     model : classifier with ``predict_proba``, default=None
         The model of which clones are trained; by default a
-        :class:`~sklearn_humble.HumbleMLPClassifier`.
+        :class:`~sklearn_humble.HumbleMLPClassifier`. One clone is tried on the whole pile
+        at once, so that a cell which it cannot read is found before people start.
     guesses : array-like of shape (n_samples,), default=None
-        In the place of X, a label for each row from an outside service. No model is
-        trained, and no guess is changed except by a person.
+        A label for each row from an outside service. With X, the job learns how far to
+        trust them beside its model. Without X, only a person changes a guess.
     confidence : array-like of shape (n_samples,), default=None
         How sure each guess is, on any scale on which higher is surer. Ties are fine.
     max_error : float in (0, 1), default=0.05
@@ -49,6 +54,8 @@ class LabellingJob(Versioned):
         The chance that the job ends with more wrong labels than that.
     random_state : int, RandomState instance or None, default=None
         Seeds the samples and the default model.
+    classes : array-like of shape (n_classes,), default=None
+        The only labels that people may give. By default any label starts a class.
 
     Examples
     --------
@@ -64,6 +71,9 @@ class LabellingJob(Versioned):
     True True
     """
 
+    _unsaved = ("_model",)
+    _model: Estimator = None  # `model_`, until a label changes.
+
     def __init__(
         self,
         X: Features = None,
@@ -74,26 +84,19 @@ class LabellingJob(Versioned):
         max_error: float = 0.05,
         delta: float = 0.1,
         random_state: Seed = None,
+        classes: Labels = None,
     ) -> None:
         check_number(max_error, "max_error", "(0, 1)")
         check_number(delta, "delta", "(0, 1)")
         check_source(X, model, guesses, confidence)
+        labels, service = _read_pile(X, guesses, confidence, classes)
         seed = draw_seed(random_state)
-        classes = np.zeros(0)
-        self._source: Source
-        if X is None:
-            classes, codes = encode(check_labels(guesses, "guesses"), classes, "guesses")
-            n_rows = len(codes)
-            self._source = OutsideGuesses.of(codes, check_confidence(confidence, n_rows))
-            self._index = misleading_index(guesses)
-        else:
-            n_rows = count_rows(X)
-            self._source = ModelGuesses.of(X, n_rows, model, seed)
-            self._index = misleading_index(X)
         self._max_error = float(max_error)
-        self._labels = PileLabels(classes, np.full(n_rows, UNKNOWN))
-        self._plan = LabellingPlan(int(self._max_error * n_rows), float(delta), seed)
-        self._plan.begin(self._labels, self._source)
+        self._index = misleading_index(guesses if X is None else X)
+        self._labels = labels
+        self._source = make_source(X, model, service, labels, seed)
+        self._plan = LabellingPlan(int(self._max_error * labels.n_rows), float(delta), seed)
+        self._plan.begin(labels, self._source)
 
     @property
     def model(self) -> Estimator:
@@ -103,6 +106,18 @@ class LabellingJob(Versioned):
     @model.setter
     def model(self, model: Estimator) -> None:
         self._source.model = model
+        self._model = None
+
+    @property
+    def model_(self) -> Estimator:
+        """A clone of `model`, trained on all of people's labels and on no guess.
+
+        It needs only X, so it is ready for a :class:`ReviewQueue`. It is trained when it is
+        first read, and again after a label has changed.
+        """
+        if self._model is None:
+            self._model = self._source.final_model(self._labels)
+        return self._model
 
     @property
     def max_error(self) -> float:
@@ -117,7 +132,8 @@ class LabellingJob(Versioned):
     def ask(self, n: int | None = None) -> np.ndarray:
         """Return the rows to label next. They stay the same until labels are told.
 
-        After a round's last label, this call, `status` or `result` trains the model.
+        After a round's last label, this call, `status` or `result` trains the model. It
+        reports its progress to the logger ``"sklearn_humble.review"``, at the level INFO.
 
         Parameters
         ----------
@@ -132,62 +148,111 @@ class LabellingJob(Versioned):
         if n is not None:
             check_number(n, "n", "[1, inf)", integer=True)
         self._plan.advance(self._labels, self._source)
-        return self._plan.next_rows(self._labels, n)
+        return self._labels.cases.first_row[self._plan.now.next_cases(self._labels, n)]
 
     def tell(self, positions: Numbers, y: Labels) -> None:
         """Take people's labels, in any order, whether or not they were asked for.
 
-        A second label for a row corrects the first, and may reopen a job that was done.
+        A second label for a row, or for a copy of it, corrects the first. That may reopen a
+        job that was done.
 
         Parameters
         ----------
         positions : array-like of int, of shape (n_labels,)
             The rows' positions in the pile, and not the labels of a pandas index.
         y : array-like of shape (n_labels,)
-            Their labels, which may be of a new class. Take them from a pandas column with
-            ``.iloc[positions]``.
+            Their labels, which may be of a new class unless the job has `classes`. Take
+            them from a pandas column with ``.iloc[positions]``.
         """
         labels = self._labels
-        rows = check_positions(positions, len(labels.codes))
+        rows = check_positions(positions, labels.n_rows)
         if not len(rows) and not np.size(y):
             return
         refuse_lookup_by_index(y, rows, self._index)
         refuse_other_order(y, rows.tolist(), "positions")
-        classes, codes = encode(check_labels(y), labels.classes, "y")
-        rows, codes = one_label_each(rows, codes)
+        classes, codes = labels.encode(check_labels(y), "y")
+        cases, codes = check_told(labels, classes, rows, codes)
+        labels.extend(classes)
+        self._take(cases, codes)
 
-        labels.classes = classes
-        if labels.take(rows, codes):
-            self._plan.reconsider(labels)
+    def skip(self, positions: Numbers) -> None:
+        """Give up on rows that nobody can decide. They count against `max_error`.
+
+        They are not asked for again, and keep their guess. A row that has a label keeps
+        that, and a later label ends the skip.
+
+        Parameters
+        ----------
+        positions : array-like of int
+            The rows' positions in the pile.
+        """
+        labels = self._labels
+        cases = np.unique(labels.cases.of_row[check_positions(positions, labels.n_rows)])
+        cases = cases[labels.codes[cases] == UNKNOWN]
+        self._take(cases, np.full(len(cases), SKIPPED))
+
+    def rename_classes(self, mapping: Mapping) -> None:
+        """Rename or merge classes, in the labels and in the guesses. It costs no labels.
+
+        Parameters
+        ----------
+        mapping : dict
+            The new name of each class that changes. Classes that get the same name become
+            one. `tell` still understands the former names.
+        """
+        if not isinstance(mapping, Mapping):
+            raise ValueError(
+                f"mapping must be a dict of old and new names, got {mapping!r}."
+            )
+        if mapping:
+            self._source.rename(self._labels.rename(mapping))
+            self._plan.reconsider()
+            self._model = None
 
     def result(self) -> dict[str, np.ndarray]:
         """Return a label for every row. Before the job is done, `status` has their bound.
+
+        Do not fit a guarantee on these labels. Most are guesses, and a model repeats their
+        errors, so it looks better on them than it is. For new rows, put `model_` in a
+        :class:`ReviewQueue`, whose audits keep a limit.
 
         Returns
         -------
         dict of ndarray of shape (n_samples,)
             label
-                A person's label where there is one, and otherwise the guess.
+                A person's label where there is one, and otherwise the guess. Once the job
+                is done, each is of a class that a person has given.
             by_person
-                True for a person's label.
+                True for a person's label, of this row or of a copy.
             confidence
                 The guess's confidence. A person's label has 1, or the highest confidence
                 of any guess if that is more.
         """
         self._plan.advance(self._labels, self._source)
         labels, guesses = self._labels, self._source.guesses
-        by_person = labels.codes != UNKNOWN
-        codes = np.where(by_person, labels.codes, guesses.codes)
-        if (codes == UNKNOWN).any():
+        has_no_model = (guesses.codes == UNKNOWN).all()
+        if has_no_model and (labels.n_open_rows or not labels.n_labels):
             raise ValueError(
                 f"There is no model yet to guess the labels. Tell the {len(self.ask())} "
                 "labels that ask() wants first."
             )
+        by_person = labels.codes >= 0
+        codes = np.where(by_person, labels.codes, guesses.codes)
         certain = max(1.0, guesses.confidence.max())
+        confidence = np.where(by_person, certain, guesses.confidence)
+
+        # A case that was skipped, or whose label was withdrawn, may have no usable guess.
+        is_unusable = (labels.codes == SKIPPED) & ~labels.is_given(codes)
+        is_unusable |= codes == UNKNOWN
+        if labels.n_labels:
+            codes[is_unusable] = labels.class_counts.argmax()
+            confidence[is_unusable] = guesses.confidence.min()
+
+        cases = labels.cases.of_row
         return {
-            "label": labels.classes[codes],
-            "by_person": by_person,
-            "confidence": np.where(by_person, certain, guesses.confidence),
+            "label": labels.classes[codes[cases]],
+            "by_person": by_person[cases],
+            "confidence": confidence[cases],
         }
 
     def status(self) -> Bunch:
@@ -196,13 +261,15 @@ class LabellingJob(Versioned):
         Returns
         -------
         :class:`~sklearn.utils.Bunch`
-            n_labelled
-                The rows that have a person's label.
+            n_labelled, n_skipped
+                The rows that have a person's label, and those that nobody could decide.
+                Their copies count too.
             done
                 True if no more labels are needed.
             error_high
-                A bound on the share of wrong labels in `result`. With probability
-                ``1 - delta`` it holds at all times at once. It is high until near the end.
+                A bound on the share of rows in `result` that are wrong or skipped. With
+                probability ``1 - delta`` it holds at all times at once. It is high until
+                near the end.
             n_needed
                 A forecast of the labels still to ask for, which is renewed each round. In
                 the first round it is all the rest of the pile.
@@ -210,15 +277,58 @@ class LabellingJob(Versioned):
         done = not len(self.ask(1))
         labels = self._labels
         return Bunch(
-            n_labelled=labels.n_labelled,
+            n_labelled=labels.n_labelled_rows,
+            n_skipped=labels.n_skipped_rows,
             done=done,
-            error_high=self._plan.most_wrong(labels) / len(labels.codes),
+            error_high=self._plan.most_wrong(labels) / labels.n_rows,
             n_needed=self._plan.n_needed(labels, self._source),
         )
 
     def __repr__(self) -> str:
         labels = self._labels
         return (
-            f"<LabellingJob: {labels.n_labelled:,} of {len(labels.codes):,} rows labelled, "
-            f"max_error={self.max_error}, delta={self.delta}>"
+            f"<LabellingJob: {labels.n_labelled_rows:,} of {labels.n_rows:,} rows "
+            f"labelled, max_error={self.max_error}, delta={self.delta}>"
         )
+
+    def _take(self, cases: np.ndarray, codes: np.ndarray) -> None:
+        """Count what people have said of distinct cases."""
+        labels, budget = self._labels, self._plan.budget
+        was_within_budget = labels.n_skipped_rows <= budget
+        change = labels.take(cases, codes)
+        self._plan.note(change, labels)
+        if change.n_closed or len(change.revised):
+            self._model = None
+        if was_within_budget and labels.n_skipped_rows > budget:
+            warn(
+                f"{labels.n_skipped_rows:,} rows are skipped, and max_error="
+                f"{self.max_error} allows {budget:,} wrong ones. The job will ask for "
+                "every other row, and still end above max_error. If such rows are a kind "
+                "of their own, label them with a class for it."
+            )
+
+
+def _read_pile(
+    X: Features, guesses: Labels, confidence: Numbers, classes: Labels
+) -> tuple[PileLabels, PileGuesses | None]:
+    """Return the pile's cases and classes with no label yet, and the service's guesses."""
+    if guesses is not None:
+        guesses = check_labels(guesses, "guesses")
+    case_of_row = np.arange(len(guesses)) if X is None else find_same_cases(X)
+    labels = PileLabels.of(PileCases.of(case_of_row))
+    if classes is not None:
+        labels.declared, _ = labels.encode(check_labels(classes, "classes"), "classes")
+        labels.extend(labels.declared)
+    if guesses is None:
+        return labels, None
+
+    if len(guesses) != labels.n_rows:
+        raise ValueError(
+            f"guesses must have one label for each row of X: got {len(guesses)} for "
+            f"{labels.n_rows}."
+        )
+    confidence = check_confidence(confidence, labels.n_rows)
+    known, codes = labels.encode(guesses, "guesses")
+    labels.extend(known)
+    first = labels.cases.first_row
+    return labels, service_guesses(codes[first], confidence[first])

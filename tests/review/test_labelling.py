@@ -1,8 +1,8 @@
 """The labelling job: its bound, its economy, and labels as they really come."""
 
 import io
+import logging
 import pickle
-from itertools import product
 
 import joblib
 import numpy as np
@@ -12,22 +12,20 @@ import pytest
 import skops.io
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from scipy.stats import binom, nbinom
+from scipy.stats import binom
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.naive_bayes import MultinomialNB
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from sklearn_humble.review import LabellingJob
-from sklearn_humble.review._pile.certificate import (
-    LabelCertificate,
-    SampleLook,
-    plan_looks,
-)
-from sklearn_humble.review._pile.labels import UNKNOWN
+from sklearn_humble import HumbleMLPClassifier
+from sklearn_humble.review import LabellingJob, ReviewQueue
+from sklearn_humble.review._pile.certificate import LabelCertificate
 
 
 def finish(job, y, n=None):
@@ -49,28 +47,6 @@ def outside_job(n_rows=1000, **params):
     return LabellingJob(**params), y
 
 
-@pytest.mark.parametrize("budget", [0, 1, 7, 96, 2500, 50_000])
-@pytest.mark.parametrize("delta", [0.001, 0.1, 0.6])
-def test_the_looks_spend_delta_and_no_more(budget, delta):
-    allowed, rates = plan_looks(budget, delta, power=3)
-    assert 0.94 * delta < nbinom.sf(budget, allowed + 1, rates).sum() < delta + 1e-9
-    assert (np.diff(rates) > 0).all()
-
-
-def test_a_look_fails_with_exactly_the_chance_that_the_proof_gives():
-    wrong, budget, allowed, rate = np.array([1, 0, 1, 1, 0, 1, 1, 1, 1]), 3, 1, 0.4
-    guesses, chance = np.zeros(9, int), 0
-    for drawn in map(np.array, product([False, True], repeat=9)):
-        looks = [SampleLook(drawn.sum(), allowed)]
-        certificate = LabelCertificate(np.arange(9), np.flatnonzero(drawn), looks)
-        labels = np.full(9, UNKNOWN)
-        while len(rows := certificate.next_step(labels, guesses)[0]):
-            labels[rows] = wrong[rows]
-        if wrong[labels == UNKNOWN].sum() > budget:
-            chance += np.where(drawn, rate, 1 - rate).prod()
-    assert chance == pytest.approx(nbinom.sf(budget, allowed + 1, rate))
-
-
 def careless(job, y, rng):
     """Tell a part of what is asked, add other rows, slip, and correct the slips later."""
     while len(rows := job.ask()):
@@ -89,7 +65,7 @@ class Stubborn(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X):
-        doubt = 0.01 * ((X * self.shift_) % 1)
+        doubt = 0.01 * ((X[:, 0] * self.shift_) % 1)
         return np.c_[1 - doubt, doubt]
 
 
@@ -141,6 +117,41 @@ def test_the_certificate_is_drawn_afresh_after_the_choice_to_stop(source, monkey
     assert streams.count(state) == 1  # Nothing else has drawn from this generator.
 
 
+def test_the_bound_holds_for_copies_and_counts_their_rows():
+    """Each wrong case has six rows, so a bound on cases would allow six times too many."""
+    is_wrong = np.arange(120) % 6 == 0
+    case_of_row = np.repeat(np.arange(120), np.where(is_wrong, 6, 1))
+    y, n_runs, delta, n_broken = is_wrong[case_of_row].astype(int), 60, 0.25, 0
+    for seed in range(n_runs):
+        X = np.random.default_rng(seed).random((120, 1))[case_of_row] * [1, 0.5]
+        job = LabellingJob(X, Stubborn(), max_error=0.2, delta=delta, random_state=seed)
+        n_broken += np.mean(finish(job, y)["label"] != y) > 0.2
+    assert 0 < n_broken <= binom.ppf(0.99, n_runs, delta)
+
+
+def finish_or_skip(job, y, is_undecidable):
+    while len(rows := job.ask()):
+        job.skip(rows[is_undecidable[rows]])
+        rows = rows[~is_undecidable[rows]]
+        job.tell(rows, y[rows])
+    return job.result()
+
+
+@pytest.mark.parametrize("where", ["surest", "most doubtful", "anywhere"])
+def test_the_bound_holds_with_undecidable_rows_counted_as_wrong(where):
+    place, n_runs, delta, n_broken = np.arange(400), 50, 0.25, 0
+    y = (place % 4 == 1).astype(int)
+    undecidable = {"surest": place < 20, "most doubtful": place >= 380}
+    is_undecidable = undecidable.get(where, place % 20 == 0)
+    params = {"guesses": 0 * y, "confidence": -place, "max_error": 0.1, "delta": delta}
+    for seed in range(n_runs):
+        job = LabellingJob(**params, random_state=seed)
+        result = finish_or_skip(job, y, is_undecidable)
+        assert job.status().error_high <= 0.1
+        n_broken += np.mean((result["label"] != y) | is_undecidable) > 0.1
+    assert 0 < n_broken <= binom.ppf(0.99, n_runs, delta)
+
+
 def test_the_status_bounds_the_errors_on_the_way_and_forecasts_the_rest():
     job, y = outside_job(10_000, delta=0.001)
     totals = []
@@ -181,7 +192,8 @@ def test_the_guessed_class_tells_apart_rows_that_tie():
 
 
 def test_guesses_that_are_all_wrong_leave_just_the_allowed_rows():
-    job = LabellingJob(guesses=[0] * 400, delta=1e-6, random_state=0)
+    job = LabellingJob(guesses=[1] + [0] * 399, delta=1e-6, random_state=0)
+    job.tell([0], [0])
     assert finish(job, np.ones(400, int))["by_person"].sum() == 380
 
 
@@ -196,7 +208,7 @@ def test_a_model_learns_from_the_doubtful_rows():
 
 def texts(n_rows=400):
     y = np.random.default_rng(0).choice(["card", "loan"], n_rows)
-    return [f"about my {label} of day {i % 7} please" for i, label in enumerate(y)], y
+    return [f"about my {label} of day {i} please" for i, label in enumerate(y)], y
 
 
 def test_the_default_model_reads_a_list_of_texts():
@@ -290,7 +302,8 @@ def test_a_refused_call_takes_no_label(positions, y, message):
     ("params", "message"),
     [
         ({}, "got neither"),
-        ({"X": [[0]], "guesses": [0]}, "got both"),
+        ({"X": [[0]], "guesses": [0, 1]}, "got 2 for 1"),
+        ({"guesses": [0], "classes": ["a", "b"]}, "Strings cannot"),
         ({"X": [[0]], "confidence": [0]}, "goes with guesses"),
         ({"X": [[0]], "model": LinearSVC()}, "predict_proba"),
         ({"X": []}, "no rows"),
@@ -310,7 +323,8 @@ def test_a_bad_job_is_refused(params, message):
 
 def test_a_failed_fit_loses_no_label():
     X, y = texts()
-    job = LabellingJob(X, MultinomialNB(), random_state=0)
+    with pytest.warns(UserWarning, match="failed in a trial"):
+        job = LabellingJob(X, MultinomialNB(), random_state=0)
     with pytest.raises(ValueError, match="no model yet"):
         job.result()
     job.tell(rows := job.ask(), y[rows])
@@ -331,12 +345,14 @@ def reloaded(job, kind):
 
 
 @pytest.mark.parametrize("kind", ["pickle", "joblib", "skops"])
-@pytest.mark.parametrize("source", ["guesses", "X"])
+@pytest.mark.parametrize("source", ["guesses", "X", "both"])
 def test_a_saved_job_goes_on_as_it_would_have(kind, source):
     y, guesses, confidence = service(300)
     params = {"guesses": guesses, "confidence": confidence}
     if source == "X":
         params = {"X": np.eye(3)[guesses] * confidence[:, None], "model": MultinomialNB()}
+    if source == "both":
+        params |= {"X": np.eye(3)[y] + confidence[:, None], "model": MultinomialNB()}
     job = LabellingJob(**params, max_error=0.15, random_state=0)
     while len(rows := job.ask(25)):
         job.tell(rows, y[rows])
@@ -411,3 +427,254 @@ def test_a_corrected_typo_leaves_no_trace():
     first, second = (finish(job, y) for job in jobs)
     for column in first:
         assert_array_equal(first[column], second[column])
+
+
+def blobs(n_rows, n_classes=3, spread=0.5, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(n_classes, size=n_rows)
+    return np.eye(n_classes)[y] + spread * rng.normal(size=(n_rows, n_classes)), y
+
+
+def asked_by(job, y):
+    asked = []
+    while len(rows := job.ask()):
+        asked.extend(rows)
+        job.tell(rows, y[rows])
+    return np.array(asked)
+
+
+def test_guesses_and_rows_together_need_far_fewer_labels_than_either():
+    X, y = blobs(6000, n_classes=5, spread=0.4)
+    rng = np.random.default_rng(1)
+    doubt = 0.7 * rng.random(len(y)) ** 3
+    guesses = np.where(rng.random(len(y)) < doubt, (y + rng.integers(1, 5, len(y))) % 5, y)
+
+    def n_labels(**params):
+        return len(asked_by(LabellingJob(**params, random_state=0), y))
+
+    rows, outside = (
+        {"X": X, "model": GaussianNB()},
+        {"guesses": guesses, "confidence": -doubt},
+    )
+    alone = n_labels(**rows)
+    assert n_labels(**rows, **outside) < 0.55 * min(alone, n_labels(**outside))
+    assert n_labels(**rows, guesses=rng.permutation(guesses)) < 1.15 * alone
+
+
+def test_a_service_with_its_own_names_is_translated():
+    X, y = blobs(2000, spread=2)
+    job = LabellingJob(X, GaussianNB(), guesses=y + 10, random_state=0)
+    result = finish(job, y)
+    assert set(result["label"]) == {0, 1, 2}
+    assert result["by_person"].mean() < 0.2
+
+
+@pytest.mark.parametrize("container", [np.asarray, pl.DataFrame, sparse.csr_matrix])
+def test_copies_are_asked_for_once_and_share_their_label(container):
+    X, y = blobs(500)
+    case = np.random.default_rng(0).permutation(1500) % 500
+    job = LabellingJob(container(abs(X[case])), MultinomialNB(), random_state=0)
+    asked = case[asked_by(job, y[case])]
+    assert len(set(asked)) == len(asked)
+    result = job.result()
+    assert_array_equal(result["by_person"], np.isin(case, asked))
+    assert len(set(zip(case, result["label"], strict=True))) == 500
+    assert job.status().n_labelled == 3 * len(asked)
+
+
+def test_rows_that_are_equal_by_chance_are_no_copies():
+    rng = np.random.default_rng(0)
+    X = rng.integers(3, size=(1000, 3))
+    y = (rng.random(1000) < 0.1 + 0.4 * X[:, 0]).astype(int)
+    result = finish(LabellingJob(X, GaussianNB(), delta=0.01, random_state=0), y)
+    assert np.mean(result["label"] != y) <= 0.05
+
+
+def test_a_label_for_a_copy_corrects_all_and_a_conflict_is_named():
+    job = LabellingJob(
+        ["hi", "bye", "hi", "hi"], make_pipeline(CountVectorizer(), MultinomialNB())
+    )
+    with pytest.warns(UserWarning, match=r"positions \[2\] are copies"):
+        job.tell([0, 1, 2], ["a", "b", "b"])
+    assert job.result()["label"].tolist() == ["a", "b", "a", "a"]
+    job.tell([3], ["c"])
+    assert job.result()["label"].tolist() == ["c", "b", "c", "c"]
+
+
+@pytest.mark.parametrize("classes", [None, ["a", "b", "c", "rare"]])
+def test_a_class_that_no_person_has_given_is_never_a_final_label(classes):
+    y, guesses, confidence = service(2000, power=30)
+    names = np.array(["a", "b", "c"], object)
+    y, guesses = names[y], names[guesses]
+    guesses[:10], guesses[10:13] = "abstain", ["Sorry", "I cannot say", "As a model, I"]
+    y[20:30] = guesses[20:30] = "rare"
+    confidence[:30] = 1
+    job = LabellingJob(
+        guesses=guesses, confidence=confidence, classes=classes, random_state=0
+    )
+    job.skip([0])
+    result = finish(job, y)
+    assert set(result["label"]) == {"a", "b", "c", "rare"}
+    assert result["by_person"][1:13].all()
+    assert 0 < result["by_person"][20:30].sum() < 5  # One label confirms a class.
+
+
+def test_only_the_given_classes_are_taken():
+    job = LabellingJob(guesses=["ham", "Sorry", "spam"], classes=["ham", "spam"])
+    for label in "spma", "Sorry":
+        with pytest.raises(ValueError, match=f"'{label}'.*not among the classes"):
+            job.tell([0, 1], ["ham", label])
+    job.tell([0, 1, 2], ["HAM", "spam", "spam"])
+    assert job.result()["label"].tolist() == ["ham", "spam", "spam"]
+
+
+def test_a_marker_for_no_label_is_named_unless_it_is_a_class():
+    y = np.where(np.arange(30) < 10, 1, -1)
+    with pytest.warns(UserWarning, match="-1 for 20 rows"):
+        LabellingJob(guesses=abs(y)).tell(range(30), y)
+    job = LabellingJob(guesses=abs(y), classes=[-1, 1])
+    job.tell(range(30), y)
+    assert job.status().done
+
+
+@pytest.mark.parametrize(
+    ("model", "cell", "message"),
+    [
+        (GaussianNB(), "n/a", "n/a"),
+        (GaussianNB(), np.inf, "infinity"),
+        (None, np.inf, "'b'"),
+    ],
+)
+def test_a_cell_that_the_model_cannot_read_is_refused_at_once(model, cell, message):
+    X = pd.DataFrame(blobs(2000)[0], columns=list("abc")).astype({"b": object})
+    X.loc[1234, "b"] = cell
+    with pytest.raises(ValueError, match=f"(?s)whole pile.*{message}"):
+        LabellingJob(X, model, random_state=0)
+
+
+def test_the_network_reads_a_stray_text_among_numbers_as_missing():
+    X, y = blobs(1000, spread=0.1)
+    X = pd.DataFrame(X, columns=list("abc")).astype({"b": object})
+    X.loc[567, "b"] = "n/a"
+    model = HumbleMLPClassifier(8, gamma=0, n_networks=2, max_iter=20, random_state=0)
+    with pytest.warns(UserWarning, match="n/a"):
+        result = finish(LabellingJob(X, model, random_state=0), y)
+    assert np.mean(result["label"] != y) <= 0.05
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_class_too_rare_for_the_model_waits_for_more_labels(n_classes):
+    X, y = blobs(1500, n_classes=n_classes - 1, spread=0.2)
+    X[::50], y[::50] = X[::50] + 3, n_classes - 1
+    model = CalibratedClassifierCV(GaussianNB(), cv=5)
+    result = finish(LabellingJob(X, model, max_error=0.01, random_state=0), y)
+    assert np.mean(result["label"] != y) <= 0.01
+    assert result["by_person"].mean() < 0.6
+
+
+def test_a_skipped_row_is_not_asked_for_again_and_may_get_a_label_later():
+    job, y = outside_job()
+    row = job.ask(1)
+    job.skip(row)
+    assert row not in asked_by(job, y)
+    assert (job.status().done, job.status().n_skipped) == (True, 1)
+    assert not job.result()["by_person"][row]
+    job.tell(row, y[row])
+    job.skip(row)
+    assert job.status().n_skipped == 0
+
+
+def test_skips_in_a_finished_job_reopen_it_and_too_many_are_named():
+    job, y = outside_job()
+    unseen = np.flatnonzero(~finish(job, y)["by_person"])
+    job.skip(unseen[:30])
+    assert not job.status().done
+    with pytest.warns(UserWarning, match="60 rows are skipped"):
+        job.skip(unseen[:60])
+    finish(job, y)
+    assert job.status().error_high == 0.06
+
+
+def test_a_first_round_of_skips_is_followed_by_another():
+    X, y = blobs(400)
+    job = LabellingJob(X, GaussianNB(), max_error=0.2, random_state=0)
+    job.skip(job.ask())
+    assert set(finish(job, y)["label"]) == {0, 1, 2}
+    assert job.status().error_high <= 0.2
+
+
+@pytest.mark.parametrize("source", ["guesses", "X", "both"])
+def test_a_rename_or_a_merge_costs_no_label(source):
+    X, y = blobs(1000)
+    params = {"X": X, "model": GaussianNB(), "guesses": X.argmax(axis=1)}
+    for name in {"guesses": ["X", "model"], "X": ["guesses"], "both": []}[source]:
+        del params[name]
+    job = LabellingJob(**params, classes=[0, 1, 2], random_state=0)
+    before = finish(job, y)
+    job.rename_classes({0: 1, 1: 0})
+    job.rename_classes({0: "b", 1: "a", 2: "b"})
+    assert job.status().done
+    assert_array_equal(job.result()["label"], np.array(["a", "b", "b"])[before["label"]])
+    job.tell([0, 1], [2, 1])
+    assert job.result()["label"][:2].tolist() == ["b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("mapping", "message"),
+    [({7: 1}, r"\[7\], which is not"), ({0: "a"}, "only strings or"), ([0], "a dict")],
+)
+def test_a_refused_rename_changes_nothing(mapping, message):
+    job, _ = outside_job()
+    before = pickle.dumps(job)
+    with pytest.raises(ValueError, match=message):
+        job.rename_classes(mapping)
+    assert pickle.dumps(job) == before
+
+
+def test_the_model_is_trained_on_all_labels_and_serves_a_queue_without_guesses():
+    X, y = blobs(1000)
+    job = LabellingJob(X, GaussianNB(), guesses=X.argmax(axis=1), random_state=0)
+    with pytest.raises(NotFittedError, match="two classes"):
+        job.model_  # noqa: B018
+    seen = finish(job, y)["by_person"]
+    assert_array_equal(job.model_.theta_, GaussianNB().fit(X[seen], y[seen]).theta_)
+    assert job.model_ is job.model_
+    assert len(ReviewQueue(job.model_, max_risk=0.1).route(X[:5])["answer"]) == 5
+    job.tell(np.flatnonzero(~seen)[:1], [0])
+    assert job.model_.class_count_.sum() == seen.sum() + 1
+    assert not hasattr(outside_job()[0], "model_")
+
+
+def test_retraining_logs_its_progress(caplog):
+    X, y = blobs(1000)
+    job = LabellingJob(X, GaussianNB(), random_state=0)
+    job.tell(rows := job.ask(), y[rows])
+    with caplog.at_level(logging.INFO, "sklearn_humble.review"):
+        job.ask()
+    assert caplog.messages[:2] == ["Training on 100 labels.", "Guessed 900 of 900 rows."]
+    assert "The next round has" in caplog.messages[2]
+
+
+def test_small_batches_do_not_read_the_whole_pile_again(monkeypatch):
+    """One row stays open, each batch has a correction, and many guesses are free text."""
+    n_plans = []
+    next_step = LabelCertificate.next_step
+    monkeypatch.setattr(
+        LabelCertificate, "next_step", lambda *a: n_plans.append(1) or next_step(*a)
+    )
+    y, guesses, confidence = service(20_000)
+    guesses[::100] = 3 + np.arange(200)
+    job = LabellingJob(guesses=guesses, confidence=confidence, random_state=0)
+    job.tell([0], y[:1])
+    names = job._labels._names
+    while len(rows := job.ask(50)):
+        now = job._plan.now
+        assert (
+            len(now.cases) - now.n_left - now.first <= 1
+        )  # No closed case is kept in front.
+        rows = rows[min(1, len(rows) - 1) :]
+        job.tell(rows, (y[rows] + 1) % 3)
+        job.tell(rows, y[rows])
+    job.status()
+    assert len(n_plans) < 20
+    assert job._labels._names is names

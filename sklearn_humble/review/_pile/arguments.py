@@ -2,25 +2,25 @@
 
 import numpy as np
 
-from ..._inputs.checks import as_floats
+from ..._inputs.checks import as_floats, warn
 from ..._inputs.containers import as_frame, count_rows
+from ..._inputs.labels import usual_marker
 from ..._inputs.names import shown
 from ..._inputs.types import Estimator, Features, Labels, Numbers
+from .labels import PileLabels
 
 
 def check_source(
     X: Features, model: Estimator, guesses: Labels, confidence: Numbers
 ) -> None:
-    """Refuse anything but a pile with its model, or guesses with their confidence."""
+    """Refuse anything but a pile with its model, guesses with their confidence, or both."""
     if X is None and guesses is None:
-        raise ValueError("LabellingJob needs either X or guesses, got neither.")
-    if X is not None and guesses is not None:
-        raise ValueError("LabellingJob needs either X or guesses, got both.")
+        raise ValueError("LabellingJob needs X, guesses or both, got neither.")
     if guesses is None and confidence is not None:
         raise ValueError("confidence goes with guesses. With X, the model gives its own.")
     if X is None:
         if model is not None:
-            raise ValueError(f"Nothing is trained on guesses, but got model={model!r}.")
+            raise ValueError(f"Nothing is trained without X, but got model={model!r}.")
         return
     if model is not None and not hasattr(model, "predict_proba"):
         raise TypeError(f"model must be a classifier with predict_proba, got {model!r}.")
@@ -63,20 +63,53 @@ def check_positions(positions: Numbers, n_rows: int) -> np.ndarray:
     return rows.astype(np.intp)
 
 
-def one_label_each(rows: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row once with its label, and refuse a row that is given two."""
+def check_told(
+    labels: PileLabels, classes: np.ndarray, rows: np.ndarray, codes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each case once with its label. `codes` are places in `classes`."""
     if len(rows) != len(codes):
         raise ValueError(
             f"y must have one label for each position: got {len(codes)} for {len(rows)}."
         )
-    distinct, first, place = np.unique(rows, return_index=True, return_inverse=True)
-    differs = codes != codes[first][place]
+    is_allowed = labels.is_allowed(codes)
+    if not is_allowed.all():
+        raise ValueError(
+            f"y has the labels {shown(classes[np.unique(codes[~is_allowed])])}, which are "
+            f"not among the classes {shown(labels.declared)}. Nothing was taken."
+        )
+    _, _, differs = _first_label_of_each(rows, codes)
     if differs.any():
         raise ValueError(
             f"The positions {shown(np.unique(rows[differs]))} have two different labels in "
             "one call. Nothing was taken."
         )
-    return distinct, codes[first]
+    cases, first_codes, differs = _first_label_of_each(labels.cases.of_row[rows], codes)
+    if differs.any():
+        warn(
+            f"The positions {shown(rows[differs])} are copies of other rows in this call, "
+            "but have another label. The first label holds for all copies. If they are "
+            "different cases, give X a column that tells them apart."
+        )
+    _warn_of_a_marker(labels, classes, codes)
+    return cases, first_codes
+
+
+def _first_label_of_each(keys: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the distinct keys, the first code of each, and which codes differ from it."""
+    distinct, first, place = np.unique(keys, return_index=True, return_inverse=True)
+    return distinct, codes[first], codes != codes[first][place]
+
+
+def _warn_of_a_marker(labels: PileLabels, classes: np.ndarray, codes: np.ndarray) -> None:
+    """-1 may be a class, but in scikit-learn it also marks a row without a label."""
+    marker = usual_marker(classes)
+    marked = codes[classes[codes] == marker]
+    if labels.declared is None and len(marked) and not labels.is_given(marked).any():
+        warn(
+            f"y has {marker!r} for {len(marked):,} rows, which counts as a class like any "
+            "other. If it means that a row has no label, leave those rows out, or skip "
+            "them if nobody can decide. If it is a class, list it in classes."
+        )
 
 
 def misleading_index(pile: Features) -> np.ndarray | None:

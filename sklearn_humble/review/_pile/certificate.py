@@ -1,4 +1,4 @@
-"""Which guesses of a pile may stand unseen, so that at most `budget` of them are wrong.
+"""Which guesses of a pile may stand unseen, so that at most `budget` rows are wrong.
 
 The rows are put in a fixed order, the surest guess first, and each is then sampled with the
 same chance. Walking down that order, the sample *catches* some wrong guesses and *misses*
@@ -6,21 +6,22 @@ the others. The number missed before a given catch is negative binomial, whateve
 is. So the walk is *cut* at the catch that keeps this number within the budget, and people
 label the sample and all rows from the cut on. docs/labelling.rst has the proof.
 
-A *look* is one such test. A certificate has several, with nested samples, so that a pile of
-good guesses can finish on a small one. The job is done once any look is complete.
+A row and its copies are one *case*, which is sampled if any of its rows is, and is then one
+catch at most. A *look* is one test of this kind. A certificate has several, with nested
+samples, so that good guesses can finish on a small one. Any complete look will do.
 
-`labels` and `guesses` are (n_rows,) codes of classes, and `errors` is each guess's forecast
-chance of being wrong.
+`guesses` are (n_cases,) codes of classes, and `errors` are their forecast chances of being
+wrong. A case is *open* until it is labelled or skipped.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import beta
+from scipy.stats import beta, nbinom
 
 from ..._inputs.plain import saved
-from .labels import UNKNOWN
+from .labels import SKIPPED, UNKNOWN, PileLabels
 
 _EARLY_SHARE = 0.05  # The share of delta for all looks but the last, which is the main one.
 # The errors among the n surest rows grow about as a power of n. A forecast of that power
@@ -31,87 +32,170 @@ _HIGHEST_POWER = 6
 
 @saved
 class SampleLook(NamedTuple):
-    """One test: the first `size` sampled rows may have `allowed` catches before the cut."""
+    """The first `size` sampled cases may have `allowed` catches before the cut."""
 
     size: int
     allowed: int
+    rate: float  # Each row's chance of being in this sample.
+
+
+class Step(NamedTuple):
+    """Cases to label next."""
+
+    cases: np.ndarray
+    is_last: bool  # Whether they are past a cut, so that they complete a look.
+
+
+class _Lack(NamedTuple):
+    """What a look still needs, and how it stands."""
+
+    sampled: np.ndarray  # The cases of its sample that are open.
+    cut: int  # A place in the order.
+    n_past_cut: int  # The other open cases from there on.
+    allowed: float  # The catches that skips have left it.
 
 
 @saved
 @dataclass(frozen=True)
 class LabelCertificate:
-    """A fixed order of rows and nested random samples of them."""
+    """A fixed order of cases and nested random samples of them."""
 
-    order: np.ndarray  # Rows of the pile, the surest first.
+    order: np.ndarray  # The cases that were open at the draw, the surest first.
     sample: np.ndarray  # Places in `order`. Each look takes the first so many.
+    numbers: np.ndarray  # The uniform random number of each case of `sample`.
     looks: list[SampleLook]
+    budget: int  # The wrong rows that the looks were planned for.
 
     @classmethod
     def draw(
         cls,
         order: np.ndarray,
+        sizes: np.ndarray,
         errors: np.ndarray,
         budget: int,
         delta: float,
         rng: np.random.Generator,
     ) -> "LabelCertificate":
-        """Plan the looks, and draw their samples."""
-        allowed, rates = plan_looks(budget, delta, _growth_power(errors[order], budget))
-        # A row is in a look's sample if its uniform number is below the look's rate.
+        """Plan the looks and draw their samples. `sizes` has the rows of each case."""
+        sizes = sizes[order]
+        power = _growth_power(errors[order] * sizes, budget)
+        allowed, rates = plan_looks(budget, delta, power, sizes)
+        # A row is sampled if its uniform number is below the look's rate. The least of a
+        # case's numbers follows from one uniform number u: 1 - (1 - u) ** (1 / size).
         numbers = rng.random(len(order))
-        sample = np.flatnonzero(numbers < rates[-1])
-        sample = sample[np.argsort(numbers[sample])]
-        sizes = np.searchsorted(numbers[sample], rates)
-        return cls(order, sample, list(map(SampleLook, sizes.tolist(), allowed.tolist())))
+        least = 1 - (1 - numbers) ** (1 / sizes)
+        sample = np.flatnonzero(least < rates[-1])
+        sample = sample[np.argsort(least[sample])]
+        n_sampled = np.searchsorted(least[sample], rates)
+        looks = list(map(SampleLook, n_sampled.tolist(), allowed.tolist(), rates.tolist()))
+        return cls(order, sample, numbers[sample], looks, budget)
 
-    def next_step(self, labels: np.ndarray, guesses: np.ndarray) -> tuple[np.ndarray, int]:
-        """Return the rows to label next, and the most rows that can be needed after them.
+    @property
+    def sampled_cases(self) -> np.ndarray:
+        return self.order[self.sample]
 
-        Each look needs first its sample, and then the rows past its cut. Of these next
-        steps the shortest is taken. No rows means that a look is complete.
+    def next_step(self, labels: PileLabels, guesses: np.ndarray, budget: int) -> Step:
+        """Return the cases to label next, or none if a look is complete.
+
+        Each look needs first its sample, and then the cases past its cut. Of these next
+        steps the shortest is taken. `budget` is that of the whole pile, skips included.
         """
-        may_be_wrong = labels != guesses  # This holds for a row without a label too.
-        is_caught = (may_be_wrong & (labels != UNKNOWN))[self.order[self.sample]]
-        steps = []
-        for look in self.looks:
-            sampled, past_cut = self._open_rows(look, labels, may_be_wrong)
+        is_open = labels.codes == UNKNOWN
+        # A label from before the draw was taken back. No sample speaks for that case.
+        withdrawn = np.flatnonzero(is_open & self._is_outside(labels))
+        if len(withdrawn):
+            return Step(withdrawn, is_last=False)
+
+        is_wrong = (labels.codes >= 0) & (labels.codes != guesses)
+        is_caught = is_wrong[self.sampled_cases]
+        options = []
+        for look, lack in zip(
+            self.looks, self._lacks(labels, is_wrong, budget), strict=True
+        ):
             # An early look is only worth finishing while it may need no cut at all.
-            is_hopeful = is_caught[: look.size].sum() <= look.allowed
-            if not len(sampled):
-                steps.append((past_cut, 0))
+            is_hopeful = is_caught[: look.size].sum() <= lack.allowed
+            if not len(lack.sampled):
+                options.append((lack.n_past_cut, lack))
             elif is_hopeful or look is self.looks[-1]:
-                steps.append((sampled, len(past_cut)))
-        return min(steps, key=lambda step: len(step[0]))
+                options.append((len(lack.sampled), lack))
 
-    def forecast(self, labels: np.ndarray, errors: np.ndarray) -> tuple[int, int]:
-        """Return the rows that the cheapest look will need: sampled, and past its cut."""
-        counts = []
+        _, best = min(options, key=lambda option: option[0])
+        if len(best.sampled):
+            return Step(best.sampled, is_last=False)
+        past_cut = self.order[best.cut :][::-1]  # The most doubtful first.
+        return Step(past_cut[is_open[past_cut]], is_last=True)
+
+    def forecast(
+        self, labels: PileLabels, errors: np.ndarray, budget: int
+    ) -> tuple[int, int]:
+        """Return the cases that the cheapest look will need: sampled, and past its cut."""
+        errors = np.where(labels.codes == SKIPPED, 0, errors)
+        lacks = self._lacks(labels, errors, budget)
+        return min(((len(lack.sampled), lack.n_past_cut) for lack in lacks), key=sum)
+
+    def _lacks(self, labels: PileLabels, errors: np.ndarray, budget: int) -> list[_Lack]:
+        """Cut each look where `errors` add up to one catch too many.
+
+        The whole order is read once. Each look then reads only its own sample.
+        """
+        is_open = labels.codes[self.order] == UNKNOWN
+        n_open_from = np.append(np.cumsum(is_open[::-1])[::-1], 0)
+        lacks = []
+        for look, allowed in zip(self.looks, self._allowed(labels, budget), strict=True):
+            sample = self.sample[: look.size]
+            walk = np.sort(sample)
+            is_too_many = np.cumsum(errors[self.order[walk]]) >= allowed + 1
+            if allowed < 0:
+                cut = 0
+            elif is_too_many.any():
+                cut = walk[is_too_many.argmax()]
+            else:
+                cut = len(self.order)
+            open_sample = sample[is_open[sample]]
+            n_past_cut = int(n_open_from[cut] - (open_sample >= cut).sum())
+            lacks.append(_Lack(self.order[open_sample], cut, n_past_cut, allowed))
+        return lacks
+
+    def _allowed(self, labels: PileLabels, budget: int) -> list[float]:
+        """Return the catches that each look may have, now that some rows are skipped."""
+        if not labels.n_skipped_rows:
+            return [look.allowed for look in self.looks]
+        sizes, is_skipped = labels.cases.sizes, labels.codes == SKIPPED
+        n_outside = sizes[is_skipped & self._is_outside(labels)].sum()
+        sampled = self.sampled_cases
+        skipped_places = np.flatnonzero(is_skipped[sampled])
+        allowed = []
         for look in self.looks:
-            sampled, past_cut = self._open_rows(look, labels, errors)
-            counts.append((len(sampled), len(past_cut)))
-        return min(counts, key=sum)
+            # A skipped row stays wrong, so it must be a miss even if it was sampled. The
+            # walk therefore tosses its coin until it is missed, and counts the catches on
+            # the way. That count is negative binomial, and is read off the case's number.
+            places = skipped_places[skipped_places < look.size]
+            catches = nbinom.isf(
+                self.numbers[places], sizes[sampled[places]], 1 - look.rate
+            )
+            by_proof = self._most_catches(look, budget - n_outside) - catches.sum()
+            # That covers the unsampled skips too, if the sample is a fair picture of them.
+            # People may skip for other reasons, so the known skips must fit in any case.
+            by_count = self._most_catches(look, budget - labels.n_skipped_rows)
+            allowed.append(min(by_proof, by_count))
+        return allowed
 
-    def _open_rows(
-        self, look: SampleLook, labels: np.ndarray, errors: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows without a label: those sampled, and the others past the cut."""
-        sample = self.sample[: look.size]
-        is_past_cut = np.arange(len(self.order)) >= self._cut(look, errors)
-        is_past_cut[sample] = False
-        sampled = self.order[sample]
-        past_cut = self.order[is_past_cut][::-1]  # The most doubtful first.
-        return sampled[labels[sampled] == UNKNOWN], past_cut[labels[past_cut] == UNKNOWN]
+    def _most_catches(self, look: SampleLook, budget: int) -> int:
+        """Return the catches with which a look fails no more often on another budget."""
+        planned = nbinom.sf(self.budget, look.allowed + 1, look.rate)
+        chances = nbinom.sf(budget, np.arange(look.allowed + 1) + 1, look.rate)
+        return int((chances <= planned).sum()) - 1
 
-    def _cut(self, look: SampleLook, errors: np.ndarray) -> int:
-        """Return the place in `order` of the first catch too many, or else the end."""
-        walk = np.sort(self.sample[: look.size])
-        is_too_many = np.cumsum(errors[self.order[walk]]) >= look.allowed + 1
-        if is_too_many.any():
-            return walk[is_too_many.argmax()]
-        return len(self.order)
+    def _is_outside(self, labels: PileLabels) -> np.ndarray:
+        """Mark the cases that had a label or a skip at the draw."""
+        is_outside = np.ones(len(labels.codes), bool)
+        is_outside[self.order] = False
+        return is_outside
 
 
-def plan_looks(budget: int, delta: float, power: float) -> tuple[np.ndarray, np.ndarray]:
+def plan_looks(
+    budget: int, delta: float, power: float, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return each look's allowed catches and sampling rate, the main look last.
 
     A larger sample costs labels, but moves the cut further down. The main look balances the
@@ -119,10 +203,12 @@ def plan_looks(budget: int, delta: float, power: float) -> tuple[np.ndarray, np.
     """
     options = np.unique(np.geomspace(1, budget + 1, 200).round().astype(int)) - 1
     rates = _sampling_rate(options, budget, (1 - _EARLY_SHARE) * delta)
-    # The cut comes after about (allowed + 1) / rate errors, and errors ~ rows ** power.
-    # The rows before the cut are saved, unless they are sampled.
-    rows_before_cut = ((options + 1) / rates) ** (1 / power)
-    main = np.argmax((1 - rates) * rows_before_cut)
+    # The cut comes after about (allowed + 1) / rate errors, and errors ~ cases ** power.
+    # The cases before the cut are saved, unless one of their rows is sampled.
+    before_cut = ((options + 1) / rates) ** (1 / power)
+    size, n_cases = np.unique(sizes, return_counts=True)
+    unsampled = (1 - rates[:, None]) ** size @ (n_cases / n_cases.sum())
+    main = np.argmax(unsampled * before_cut)
 
     n_early = int(np.log2(options[main] + 1))
     early = 2 ** np.arange(n_early) - 1
@@ -144,6 +230,6 @@ def _growth_power(errors: np.ndarray, budget: int) -> float:
     errors_so_far = np.cumsum(errors)
     level = min(budget + 1, errors_so_far[-1])
     n_for_half, n_for_all = np.searchsorted(errors_so_far, [level / 2, level]) + 1
-    # Twice the errors take 2 ** (1 / power) times the rows.
+    # Twice the errors take 2 ** (1 / power) times the cases.
     inverse = np.log2(n_for_all / n_for_half)
     return 1 / np.clip(inverse, 1 / _HIGHEST_POWER, 1 / _LOWEST_POWER)

@@ -21,7 +21,7 @@ def fit_error_chances(
 
         logit P(wrong) = intercept + (1 + slope) * doubt + term[group]
 
-    All arrays are (n_rows,). `doubt` is a first idea of these log-odds, and stands while
+    All arrays are (n_cases,). `doubt` is a first idea of these log-odds, and stands while
     nothing is checked. `groups` are numbers from 0. scikit-learn's `LogisticRegression`
     has no such offset, and refuses guesses that were all right.
     """

@@ -1,47 +1,168 @@
 """What people have said of the rows of a pile.
 
-Inside the job a class is a *code*: its place in `PileLabels.classes`.
+A *case* is a row together with its copies, and takes one label. All of `_pile` works on
+cases, which are numbered from 0. A class is a *code*: its place in `PileLabels.classes`.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._inputs.labels import check_same_type
-from ..._inputs.names import Names, warn_of_lookalikes
+from ..._inputs.labels import check_labels, check_same_type
+from ..._inputs.names import Names, respelt, shown, warn_of_lookalikes
 from ..._inputs.plain import saved
 
-UNKNOWN = -1  # The code of a row that has no label, or no guess.
+UNKNOWN = -1  # In the place of a code: the case has no label yet, or no guess.
+SKIPPED = -2  # Nobody can decide the case.
+
+
+@saved
+class PileCases(NamedTuple):
+    """Which rows of the pile are copies of each other."""
+
+    of_row: np.ndarray  # (n_rows,) each row's case
+    first_row: np.ndarray  # (n_cases,) the position under which people are asked
+    sizes: np.ndarray  # (n_cases,) the number of rows
+
+    @classmethod
+    def of(cls, case_of_row: np.ndarray) -> "PileCases":
+        _, first_row, sizes = np.unique(case_of_row, return_index=True, return_counts=True)
+        return cls(case_of_row, first_row, sizes)
+
+
+class Change(NamedTuple):
+    """What a batch of labels and skips did."""
+
+    n_closed: int  # The cases that had neither a label nor a skip, and now have one.
+    revised: np.ndarray  # The cases that had one, and now have another or none.
 
 
 @saved
 @dataclass
 class PileLabels:
-    """The classes so far, and people's labels."""
+    """The classes so far, and people's labels. Counts are kept, since piles are large."""
 
-    classes: np.ndarray  # (n_classes,), in the order in which they came
-    codes: np.ndarray  # (n_rows,)
-    n_labelled: int = 0
+    cases: PileCases
+    codes: np.ndarray  # (n_cases,) a code, UNKNOWN or SKIPPED
+    classes: np.ndarray  # (n_classes,) with those that only a service has guessed
+    class_counts: np.ndarray  # (n_classes,) the cases that people gave each class
+    n_open_rows: int  # The rows that are neither labelled nor skipped.
+    n_skipped_rows: int = 0
+    declared: np.ndarray | None = None  # The only labels that people may give, if any.
+    renamed: dict = field(default_factory=dict)  # {former name: today's name}
 
-    def take(self, rows: np.ndarray, codes: np.ndarray) -> bool:
-        """Store labels for distinct rows, and tell whether any corrects an earlier one."""
-        before = self.codes[rows]
-        is_new = before == UNKNOWN
-        is_correction = ~is_new & (before != codes)
-        self.codes[rows] = codes
-        self.n_labelled += int(is_new.sum())
-        return bool(is_correction.any())
+    @classmethod
+    def of(cls, cases: PileCases) -> "PileLabels":
+        """Return the labels of a pile that nobody has looked at."""
+        codes = np.full(len(cases.sizes), UNKNOWN)
+        return cls(cases, codes, np.zeros(0), np.zeros(0, np.intp), len(cases.of_row))
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.cases.of_row)
+
+    @property
+    def n_labels(self) -> int:
+        """The cases that have a label."""
+        return int(self.class_counts.sum())
+
+    @property
+    def n_labelled_rows(self) -> int:
+        return self.n_rows - self.n_open_rows - self.n_skipped_rows
+
+    def take(self, cases: np.ndarray, codes: np.ndarray) -> Change:
+        """Store the codes of distinct cases. UNKNOWN takes a label or a skip back."""
+        before, sizes = self.codes[cases], self.cases.sizes[cases]
+        self.codes[cases] = codes
+        for sign, counted in (-1, before), (1, codes):
+            np.add.at(self.class_counts, counted[counted >= 0], sign)
+            self.n_open_rows += sign * int(sizes[counted == UNKNOWN].sum())
+            self.n_skipped_rows += sign * int(sizes[counted == SKIPPED].sum())
+        differs, was_open = before != codes, before == UNKNOWN
+        return Change(int((differs & was_open).sum()), cases[differs & ~was_open])
+
+    def is_given(self, codes: np.ndarray) -> np.ndarray:
+        """Mark the codes of classes that a person has given. UNKNOWN is none."""
+        return np.isin(codes, np.flatnonzero(self.class_counts))
+
+    def is_allowed(self, codes: np.ndarray) -> np.ndarray:
+        """Mark the codes of classes that people may give."""
+        if self.declared is None:
+            return np.ones(len(codes), bool)
+        return np.isin(codes, self._names.places(self.declared.tolist()))
+
+    def encode(self, y: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the classes followed by any new ones in y, and each label's code.
+
+        A label may have any spelling, or a former name. Nothing is changed.
+        """
+        if self.renamed:
+            y = self._with_todays_names(y)
+        if len(self.classes):
+            check_same_type(y, self.classes, name, "the labels so far")
+        codes = self._names.places(y.tolist())
+        is_new = codes == len(self.classes)
+        if not is_new.any():
+            return self.classes, codes
+        classes = np.array(sorted(set(y[is_new].tolist())), dtype=y.dtype)
+        warn_of_lookalikes(classes.tolist(), name)
+        if len(self.classes):
+            classes = np.concatenate([self.classes, classes])
+        return classes, Names(classes.tolist()).places(y.tolist())
+
+    def extend(self, classes: np.ndarray) -> None:
+        """Adopt the classes that `encode` returned."""
+        if n_new := len(classes) - len(self.classes):
+            self._set_classes(classes, np.pad(self.class_counts, (0, n_new)))
+
+    def rename(self, mapping: Mapping) -> np.ndarray:
+        """Rename or merge classes. Return the (n_classes,) new code of each old one."""
+        old = self.classes.tolist()
+        mapping = respelt(mapping, old, "mapping")
+        if unknown := [name for name in mapping if name not in old]:
+            raise ValueError(
+                f"mapping has {shown(unknown)}, which is not among the classes "
+                f"{shown(old)}."
+            )
+        untouched = Names([name for name in old if name not in mapping])
+        mapping = {name: untouched.spelling(new) for name, new in mapping.items()}
+        names = check_labels([mapping.get(name, name) for name in old], "the new classes")
+        classes, into = np.unique(names, return_inverse=True)
+
+        if self.declared is not None:
+            self.declared = np.unique(names[self._names.places(self.declared.tolist())])
+        renamed = {past: mapping.get(now, now) for past, now in self.renamed.items()}
+        in_use = set(classes.tolist())
+        self.renamed = {k: v for k, v in (renamed | mapping).items() if k not in in_use}
+        self.codes = recode(self.codes, into)
+        self._set_classes(classes, np.bincount(into, self.class_counts).astype(np.intp))
+        return into
+
+    @cached_property
+    def _names(self) -> Names:
+        """Kept between calls: a service that writes freely can give a class to each row."""
+        return Names(self.classes.tolist())
+
+    def _set_classes(self, classes: np.ndarray, counts: np.ndarray) -> None:
+        self.classes, self.class_counts = classes, counts
+        vars(self).pop("_names", None)
+
+    def _with_todays_names(self, y: np.ndarray) -> np.ndarray:
+        former = Names(list(self.renamed))
+        names = y.tolist()
+        todays = {}
+        for name in set(names):
+            if self._names.place(name) == len(self.classes):
+                todays[name] = self.renamed.get(former.spelling(name), name)
+        return check_labels([todays.get(name, name) for name in names])
 
 
-def encode(y: np.ndarray, classes: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return the classes, followed by any new ones in y, and each label's code."""
-    if len(classes):
-        check_same_type(y, classes, name, "the labels so far")
-    is_new = Names(classes.tolist()).places(y.tolist()) == len(classes)
-    if is_new.any():
-        new = np.array(sorted(set(y[is_new].tolist())), dtype=y.dtype)
-        warn_of_lookalikes(new.tolist(), name)
-        if len(classes):
-            new = np.concatenate([classes, new])
-        classes = new
-    return classes, Names(classes.tolist()).places(y.tolist())
+def recode(codes: np.ndarray, into: np.ndarray) -> np.ndarray:
+    """Return the codes after a rename. UNKNOWN and SKIPPED stay."""
+    is_class = codes >= 0
+    codes = codes.copy()
+    codes[is_class] = into[codes[is_class]]
+    return codes

@@ -1,28 +1,28 @@
-"""Where the guesses of a pile come from: an outside service, or a model that is retrained.
+"""Where the guesses of a pile come from: a service, a model that is retrained, or both.
 
-Both are a `Source`. The job's plan asks it to learn from the labels so far, and how large
+Each is a `Source`. The job's plan asks it to learn from the labels so far, and how large
 the next round of learning should be. Nothing here bears on the job's bound.
+
+A *case* is a row with its copies, and a *code* is the number of a class.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logit
 from scipy.stats import rankdata
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
-from sklearn.utils import gen_batches
+from sklearn.exceptions import NotFittedError
 
-from ..._inputs.checks import blaming
-from ..._inputs.containers import take_rows
 from ..._inputs.plain import saved
 from ..._inputs.types import Estimator, Features
 from ..._mlp import HumbleMLPClassifier
-from ..._rules.decisions import Request
-from ..._wrapping.reading import opinion_of
 from .error_model import fit_error_chances
-from .labels import UNKNOWN, PileLabels, encode
+from .labels import UNKNOWN, PileLabels, recode
+from .training import fit_clone, fit_what_it_can, probabilities_in_batches, try_model
+from .trust import MODEL_ALONE, Evidence, combine, fit_weights
 
 _GROWTH = 0.25  # A round of learning is worth it if it adds this share to the labels.
 
@@ -30,52 +30,64 @@ _GROWTH = 0.25  # A round of learning is worth it if it adds this share to the l
 # the labels that the job is forecast to need, since that forecast may be too high.
 _MOST_TO_LEARN = 600
 _LEARNING_SHARE = 0.6
+# Until labels say otherwise, a service's surest guess errs 1 time in 100, and its least
+# sure 7 times in 10. These are the log-odds.
+_OUTSIDE_DOUBT = -4.5, 1.0
 
 _RANDOM_SHARE = 0.1  # This share of a model's round is random, to test the next models.
 _REST_SHARE = (
     0.1  # Retraining ends once the rows past the cut are this share of the labels.
 )
 _LEAST_CHANCE = 1e-4  # No model is believed to be surer than this of anything.
-_ROWS_AT_ONCE = 20_000  # The probabilities of a whole pile may not fit in memory.
-_ONLY_PROBABILITIES = Request(explain=False, check_batch=False, guard=False)
 
 
 @saved
 class PileGuesses(NamedTuple):
-    """The (n_rows,) guesses. A row that the model was trained on has none."""
+    """The (n_cases,) guesses. A case that the model was trained on has none."""
 
     codes: np.ndarray
     confidence: np.ndarray
     doubt: np.ndarray  # The log-odds of a wrong guess, before any label corrects them.
+
+    def renamed(self, into: np.ndarray) -> "PileGuesses":
+        return self._replace(codes=recode(self.codes, into))
 
 
 class Progress(NamedTuple):
     """How far learning has come, when the next round is planned."""
 
     n_rounds: int
-    n_labelled: int
+    n_labels: int
     n_past_cut: int  # A forecast of the guesses that are too doubtful to stand.
     smallest_round: int
 
 
+class Batch(NamedTuple):
+    """Probabilities for some cases."""
+
+    cases: np.ndarray  # (n,)
+    proba: np.ndarray  # (n, K)
+    code_of_column: np.ndarray  # (K,)
+
+
 class Source(Protocol):
-    """Guesses for the rows that have no label."""
+    """Guesses for the cases that have no label."""
 
     first_round: ClassVar[int]  # The size of the first round, which is random.
     model: Estimator
     guesses: PileGuesses
 
     def learn(self, labels: PileLabels, held_out: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Improve the guesses, but not by the labels of the rows `held_out`.
+        """Improve the guesses, but not by the labels of the cases `held_out`.
 
-        Return `error_chances`, and (n_rows,) scores that are lowest for the surest guess.
+        Return `error_chances`, and each guess's doubt: 0 at best, and 1 at worst.
         """
 
     def error_chances(self, labels: PileLabels) -> np.ndarray:
-        """Return each guess's chance of being wrong: 0 or 1 if its row has a label."""
+        """Return each guess's chance of being wrong: 0 or 1 if its case has a label."""
 
     def next_round(self, progress: Progress) -> tuple[int, int]:
-        """Return how many doubtful and how many random rows to ask for; none to stop."""
+        """Return how many doubtful and how many random cases to ask for; none to stop."""
 
     def forecast(self, starts: np.ndarray, totals: np.ndarray) -> int:
         """Return the labels that the job will need in all.
@@ -83,6 +95,12 @@ class Source(Protocol):
         The latest rounds began at `starts` labels, and would each have needed `totals`
         with no more learning.
         """
+
+    def rename(self, into: np.ndarray) -> None:
+        """Follow a rename of classes, in which code k has become ``into[k]``."""
+
+    def final_model(self, labels: PileLabels) -> Estimator:
+        """Return a model that is trained on all labels, and needs nothing but X."""
 
 
 @saved
@@ -94,14 +112,6 @@ class OutsideGuesses:
     guesses: PileGuesses
     model: Estimator = None
 
-    @classmethod
-    def of(cls, codes: np.ndarray, confidence: np.ndarray) -> "OutsideGuesses":
-        """Only the ranks of the confidence are used, so its scale does not matter."""
-        # Until labels say otherwise, the surest guess errs 1 time in 100, and the least
-        # sure 7 times in 10: the log-odds run from -4.5 to 1.
-        doubt = 1 - 5.5 * (rankdata(confidence) - 0.5) / len(codes)
-        return cls(PileGuesses(codes, confidence, doubt))
-
     def learn(self, labels: PileLabels, held_out: np.ndarray) -> tuple[np.ndarray, ...]:
         errors = self.error_chances(labels)
         return errors, errors
@@ -111,16 +121,22 @@ class OutsideGuesses:
         return _error_chances(self.guesses, labels, groups=self.guesses.codes)
 
     def next_round(self, progress: Progress) -> tuple[int, int]:
-        n_labelled = progress.n_labelled
-        n_in_all = n_labelled + progress.n_past_cut
+        n_labels = progress.n_labels
+        n_in_all = n_labels + progress.n_past_cut
         most = min(_MOST_TO_LEARN, int(_LEARNING_SHARE * n_in_all))
-        size = min(2 * n_labelled, most - n_labelled)
-        if size < _GROWTH * n_labelled:
+        size = min(2 * n_labels, most - n_labels)
+        if size < _GROWTH * n_labels:
             return 0, 0
         return size, 0
 
     def forecast(self, starts: np.ndarray, totals: np.ndarray) -> int:
         return int(totals[-1])
+
+    def rename(self, into: np.ndarray) -> None:
+        self.guesses = self.guesses.renamed(into)
+
+    def final_model(self, labels: PileLabels) -> Estimator:
+        raise AttributeError("This job has no model_, since it was given no X to train on.")
 
 
 @saved
@@ -134,42 +150,33 @@ class ModelGuesses:
     X: Features
     seed: int
 
-    @classmethod
-    def of(cls, X: Features, n_rows: int, model: Estimator, seed: int) -> "ModelGuesses":
-        zeros = np.zeros(n_rows)
-        return cls(PileGuesses(np.full(n_rows, UNKNOWN), zeros, zeros), model, X, seed)
-
     def learn(self, labels: PileLabels, held_out: np.ndarray) -> tuple[np.ndarray, ...]:
-        is_trained_on = labels.codes != UNKNOWN
-        is_trained_on[held_out] = False
-        model = self._fit(np.flatnonzero(is_trained_on), labels)
-        _, code_of_column = encode(np.asarray(model.classes_), labels.classes, "y")
+        is_trained_on = labels.codes >= 0
+        if not np.isin(np.flatnonzero(is_trained_on), held_out).all():
+            is_trained_on[held_out] = False
 
-        n_rows = len(labels.codes)
-        codes = np.full(n_rows, UNKNOWN)
-        best, runner_up = np.zeros(n_rows), np.zeros(n_rows)
-        others = np.flatnonzero(~is_trained_on)
-        for batch in gen_batches(len(others), _ROWS_AT_ONCE):
-            rows = others[batch]
-            proba = opinion_of(model, take_rows(self.X, rows), _ONLY_PROBABILITIES).proba
-            codes[rows] = code_of_column[proba.argmax(axis=1)]
-            best[rows], runner_up[rows] = _two_largest(proba)
+        n_cases = len(labels.codes)
+        codes = np.full(n_cases, UNKNOWN)
+        best, runner_up = np.zeros(n_cases), np.zeros(n_cases)
+        for cases, proba, code_of_column in self._predict(labels, is_trained_on):
+            codes[cases] = code_of_column[proba.argmax(axis=1)]
+            best[cases], runner_up[cases] = _two_largest(proba)
 
         doubt = -logit(np.clip(best, _LEAST_CHANCE, 1 - _LEAST_CHANCE))
         self.guesses = PileGuesses(codes, best, doubt)
         # Margin sampling: a model learns most where its two likeliest classes are closest.
-        return self.error_chances(labels), runner_up - best
+        return self.error_chances(labels), 1 - (best - runner_up)
 
     def error_chances(self, labels: PileLabels) -> np.ndarray:
         one_group = np.zeros_like(self.guesses.codes)
         return _error_chances(self.guesses, labels, groups=one_group)
 
     def next_round(self, progress: Progress) -> tuple[int, int]:
-        n_rounds, n_labelled, n_past_cut, smallest = progress
+        n_rounds, n_labels, n_past_cut, smallest = progress
         # The rows past the cut need labels anyway, but a better model leaves fewer of them.
-        size = max(smallest, min(int(_GROWTH * n_labelled), n_past_cut // 2))
+        size = max(smallest, min(int(_GROWTH * n_labels), n_past_cut // 2))
         n_random = max(smallest // 4, int(_RANDOM_SHARE * size), 1)
-        if n_past_cut > _REST_SHARE * n_labelled:
+        if n_past_cut > _REST_SHARE * n_labels:
             return size - n_random, n_random
         if n_rounds <= 2:  # Two rounds of random rows must test the model first.
             return 0, n_random
@@ -186,17 +193,128 @@ class ModelGuesses:
         at_least = (1 + _REST_SHARE) * stops
         return int(np.maximum(trend, at_least).min())
 
-    def _fit(self, rows: np.ndarray, labels: PileLabels) -> Estimator:
-        y = labels.classes[labels.codes[rows]]
-        if (y == y[0]).all():  # Most classifiers refuse a single class.
-            model = DummyClassifier()
-        elif self.model is not None:
-            model = clone(self.model)
-        else:
-            # The job decides where to abstain, and a pile has no later rows to prepare for.
-            model = HumbleMLPClassifier(gamma=0, time_column=None, random_state=self.seed)
-        with blaming(f"The labels are kept, but training on {len(y)} of them"):
-            return model.fit(take_rows(self.X, rows), y)
+    def rename(self, into: np.ndarray) -> None:
+        self.guesses = self.guesses.renamed(into)
+
+    def final_model(self, labels: PileLabels) -> Estimator:
+        if np.count_nonzero(labels.class_counts) < 2:
+            raise NotFittedError("model_ needs people's labels of at least two classes.")
+        model = self.model
+        if model is None:
+            model = HumbleMLPClassifier(random_state=self.seed)
+        return fit_clone(model, self.X, *_rows_and_labels(labels, labels.codes >= 0))
+
+    def guessing_model(self) -> Estimator:
+        """Return the unfitted model of the rounds."""
+        if self.model is not None:
+            return self.model
+        # The job decides where to abstain, and a pile has no later rows to prepare for.
+        return HumbleMLPClassifier(gamma=0, time_column=None, random_state=self.seed)
+
+    def _fit(self, labels: PileLabels, is_trained_on: np.ndarray) -> Estimator:
+        rows, y = _rows_and_labels(labels, is_trained_on)
+        return fit_what_it_can(self.guessing_model(), self.X, rows, y)
+
+    def _predict(self, labels: PileLabels, is_trained_on: np.ndarray) -> Iterator[Batch]:
+        """Train on some cases, and yield the probabilities of all the others."""
+        model = self._fit(labels, is_trained_on)
+        return self._batches(model, labels, np.flatnonzero(~is_trained_on))
+
+    def _batches(
+        self, model: Estimator, labels: PileLabels, cases: np.ndarray
+    ) -> Iterator[Batch]:
+        _, code_of_column = labels.encode(np.asarray(model.classes_), "the model's classes")
+        rows = labels.cases.first_row[cases]
+        for some, proba in probabilities_in_batches(model, self.X, rows):
+            yield Batch(cases[some], proba, code_of_column)
+
+
+@saved
+@dataclass
+class JointGuesses(ModelGuesses):
+    """A model's probabilities, combined with a service's guesses as `trust` describes."""
+
+    service: PileGuesses
+
+    def rename(self, into: np.ndarray) -> None:
+        super().rename(into)
+        self.service = self.service.renamed(into)
+
+    def _predict(self, labels: PileLabels, is_trained_on: np.ndarray) -> Iterator[Batch]:
+        model = self._fit(labels, is_trained_on)
+        weights = self._fit_trust(labels, is_trained_on)
+        given = np.flatnonzero(labels.class_counts)
+        for batch in self._batches(model, labels, np.flatnonzero(~is_trained_on)):
+            evidence = self._evidence(batch, labels, is_trained_on)
+            yield Batch(batch.cases, combine(evidence, weights), given)
+
+    def _fit_trust(self, labels: PileLabels, is_trained_on: np.ndarray) -> np.ndarray:
+        """Weigh the model against the service, on out-of-fold probabilities."""
+        cases = np.flatnonzero(is_trained_on)
+        if len(cases) < 2:
+            return MODEL_ALONE
+        shuffled = np.random.default_rng(self.seed).permutation(cases)
+        evidence, codes = [], []
+        for fold in np.array_split(shuffled, 2):
+            is_rest = is_trained_on.copy()
+            is_rest[fold] = False
+            for batch in self._batches(self._fit(labels, is_rest), labels, fold):
+                evidence.append(self._evidence(batch, labels, is_rest))
+                codes.append(labels.codes[batch.cases])
+        given = np.flatnonzero(labels.class_counts)
+        return fit_weights(evidence, np.searchsorted(given, np.concatenate(codes)))
+
+    def _evidence(
+        self, batch: Batch, labels: PileLabels, is_trained_on: np.ndarray
+    ) -> Evidence:
+        """Lay out a batch with one column for each class that people have given."""
+        given = np.flatnonzero(labels.class_counts)
+        proba = np.zeros((len(batch.cases), len(given)))
+        proba[:, np.searchsorted(given, batch.code_of_column)] = batch.proba
+
+        guessed = self.service.codes
+        pairs = guessed[is_trained_on], np.searchsorted(given, labels.codes[is_trained_on])
+        shape = len(labels.classes), len(given)
+        pair_counts = sparse.csr_matrix((np.ones(is_trained_on.sum()), pairs), shape)
+
+        low, high = _OUTSIDE_DOUBT
+        sureness = 1 - 2 * (self.service.doubt[batch.cases] - low) / (high - low)
+        guess = guessed[batch.cases]
+        return Evidence(
+            proba, guess[:, None] == given, sureness, pair_counts[guess].toarray()
+        )
+
+
+def make_source(
+    X: Features,
+    model: Estimator,
+    service: PileGuesses | None,
+    labels: PileLabels,
+    seed: int,
+) -> Source:
+    """Return the source for a pile with rows, a service's guesses, or both."""
+    if service is None:
+        zeros = np.zeros(len(labels.codes))
+        none_yet = PileGuesses(np.full(len(zeros), UNKNOWN), zeros, zeros)
+        source = ModelGuesses(none_yet, model, X, seed)
+    elif X is not None:
+        source = JointGuesses(service, model, X, seed, service)
+    else:
+        return OutsideGuesses(service)
+    try_model(source.guessing_model(), X, labels.cases.first_row, labels.declared, seed)
+    return source
+
+
+def service_guesses(codes: np.ndarray, confidence: np.ndarray) -> PileGuesses:
+    """Only the ranks of the confidence are used, so its scale does not matter."""
+    low, high = _OUTSIDE_DOUBT
+    doubt = high - (high - low) * (rankdata(confidence) - 0.5) / len(codes)
+    return PileGuesses(codes, confidence, doubt)
+
+
+def _rows_and_labels(labels: PileLabels, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return one position in the pile for each of some cases, and its label."""
+    return labels.cases.first_row[mask], labels.classes[labels.codes[mask]]
 
 
 def _two_largest(proba: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -209,8 +327,9 @@ def _two_largest(proba: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _error_chances(
     guesses: PileGuesses, labels: PileLabels, groups: np.ndarray
 ) -> np.ndarray:
-    has_label = labels.codes != UNKNOWN
+    has_label = labels.codes >= 0
     is_checked = has_label & (guesses.codes != UNKNOWN)
     is_wrong = labels.codes != guesses.codes
     chances = fit_error_chances(guesses.doubt, groups, is_checked, is_wrong)
+    chances[~labels.is_allowed(guesses.codes)] = 1
     return np.where(has_label, is_wrong, chances)
