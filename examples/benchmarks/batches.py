@@ -1,15 +1,11 @@
-"""The check of a batch: its false alarms on ordinary rows, and its cost for one row.
+"""The check of a batch: its false alarms on ordinary rows.
 
 Run as: python examples/benchmarks/batches.py
 """
 
 import warnings
 from collections import Counter
-from dataclasses import replace
-from functools import partial
-from timeit import repeat
 
-import numpy as np
 from sklearn.model_selection import train_test_split
 from tables import business_tables
 
@@ -17,7 +13,7 @@ from sklearn_humble import HumbleMLPClassifier
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    alarms, batches, ratios = Counter(), Counter(), []
+    alarms, batches = Counter(), Counter()
     for X, y in business_tables().values():
         X, X_test, y, _ = train_test_split(X, y, test_size=0.4, stratify=y, random_state=0)
         model = HumbleMLPClassifier(1, n_networks=1, max_iter=1).fit(X[:12_000], y[:12_000])
@@ -28,11 +24,5 @@ if __name__ == "__main__":
                     model.predict(X_test[start : start + size])
                     batches[size] += 1
             alarms[size] += len(caught)
-        one_row = partial(model.predict, X_test[:1])
-        checked = min(repeat(one_row, number=20))
-        table = replace(model._encoder.table, usual_unread=None)
-        model._encoder = replace(model._encoder, table=table)
-        ratios.append(checked / min(repeat(one_row, number=20)))
     for size, count in batches.items():
         print(f"Batches of {size}: {alarms[size]} alarms in {count:,}")
-    print(f"One row with the check, over without: {np.median(ratios):.2f}")

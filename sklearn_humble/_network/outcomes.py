@@ -13,7 +13,7 @@ class Outcomes(NamedTuple):
     abstained: np.ndarray
 
     @classmethod
-    def count(
+    def of_rows(
         cls,
         y: np.ndarray,
         is_right: np.ndarray,
@@ -32,7 +32,7 @@ class Outcomes(NamedTuple):
         cls, y: np.ndarray, codes: np.ndarray, weight: np.ndarray, n_classes: int
     ) -> "Outcomes":
         """Add up rows whose decisions are class numbers, or K for an abstention."""
-        return cls.count(y, codes == y, codes == n_classes, weight, n_classes)
+        return cls.of_rows(y, codes == y, codes == n_classes, weight, n_classes)
 
     @property
     def answered(self) -> np.ndarray:

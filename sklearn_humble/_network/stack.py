@@ -137,7 +137,7 @@ class Stack:
             is_right = log_q_y == largest_log_q
             is_abstained = (u > largest_log_q) & (settings.gamma > 0)
             n_classes = self.outcomes.shape[1]
-            self.outcomes += Outcomes.count(y, is_right, is_abstained, weight, n_classes)
+            self.outcomes += Outcomes.of_rows(y, is_right, is_abstained, weight, n_classes)
 
     def _forward(self, batch: np.ndarray) -> Matrix:
         """Fill the logits of S * B rows, and return the inputs that gave them."""
