@@ -69,6 +69,6 @@ def _sign_bounds(signs: np.ndarray | None, shape: tuple[int, int, int]) -> Bound
     """Return the bounds of the flattened (F, 2, inputs + 1) coefficients."""
     if signs is None:
         return None
-    with_bias = np.append(signs, 0)
+    with_bias = np.pad(signs, (0, 1))
     direction = np.broadcast_to([-with_bias, with_bias], shape).ravel()
     return Bounds(np.where(direction > 0, 0, -np.inf), np.where(direction < 0, 0, np.inf))
