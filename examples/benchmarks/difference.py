@@ -1,17 +1,22 @@
-"""How often the 95% intervals of ``abstention_difference`` hold the true difference.
+"""How often the 95% intervals of a difference, and of a share in groups, hold the truth.
 
 Two simulated models share each row's difficulty. The rows of a group share a part of it,
 and a part of each model's luck. The truth comes from two million rows. In the last cases
 the models agree, but for a few rows or whole groups that one gets wrong or refers.
+
+The second table is for a share in a report with ``groups``. Each group has its own chance
+of a hit, from a beta distribution that gives its rows the stated correlation.
 """
 
 import argparse
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 from scipy.special import ndtri
 
 from sklearn_humble.metrics import abstention_difference
+from sklearn_humble.metrics._intervals import share as share_of
 
 GAMMA = 0.7
 FIGURES = ("objective", "coverage", "risk")
@@ -35,6 +40,13 @@ FEW_DIFFER = {
     "100 groups of 10, 7% differ": ([10] * 100, 0.07),
     "20 groups of 20, 10% differ": ([20] * 20, 0.1),
     "40 groups of 2 to 80, 5% differ": (list(range(2, 82, 2)), 0.05),
+}
+GROUP_SIZES = {
+    "800 groups of 8": [8] * 800,
+    "60 groups of 8": [8] * 60,
+    "8 groups of 40": [40] * 8,
+    "40 groups of 2 to 80": list(range(2, 82, 2)),
+    "100 rows and 6 groups of 30": [1] * 100 + [30] * 6,
 }
 
 
@@ -84,6 +96,26 @@ def shares_held(
     return held / n_trials
 
 
+def share_held(
+    rng: np.random.Generator,
+    sizes: list[int],
+    rate: float,
+    correlation: float,
+    n_trials: int,
+) -> list[float]:
+    """Return how often the interval holds if it counts groups, and if it counts rows."""
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    weight, held = np.ones(len(groups)), np.zeros(2)
+    spread = 1 / correlation - 1
+    for _ in range(n_trials):
+        chance = rng.beta(rate * spread, (1 - rate) * spread, len(sizes))
+        hit = rng.random(len(groups)) < chance[groups]
+        for i, units in enumerate([groups, None]):
+            found = share_of(hit, weight > 0, weight, units)
+            held[i] += found.low <= rate <= found.high
+    return list(held / n_trials)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=2000)
@@ -93,3 +125,9 @@ if __name__ == "__main__":
         for name, case in cases.items():
             held = shares_held(rng, draw, *case, n_trials)
             print(f"{name:32}", *(f"{share:9.1%}" for share in held))
+    print(f"\n{'':32}{'share':>7}{'correlation':>13}{'groups':>9}{'rows':>9}")
+    for (name, sizes), rate, correlation in product(
+        GROUP_SIZES.items(), [0.02, 0.2], [0.05, 0.9]
+    ):
+        groups, rows = share_held(rng, sizes, rate, correlation, n_trials)
+        print(f"{name:32}{rate:7.0%}{correlation:13}{groups:9.1%}{rows:9.1%}")
