@@ -49,6 +49,7 @@ def make_report(
     title: str | None = None,
     baseline: Estimator = None,
     sample_weight: Weights = None,
+    groups: Labels = None,
     start: date | np.datetime64 | str | None = None,
     stop: date | np.datetime64 | str | None = None,
 ) -> _Report:
@@ -57,7 +58,9 @@ def make_report(
     For a model, the page opens with any class that is mostly answered wrongly, and with
     each limit that it was fitted to and whether these rows show it kept or broken. It says
     how many rows are answered and how often wrongly, how that compares with simple rules,
-    whether the probabilities are calibrated, and how each class and group fares.
+    whether the probabilities are calibrated, and how each class and group fares. For two
+    classes it shows who is ruled out, referred and ruled in, with the sensitivity, the
+    specificity and both predictive values.
 
     For a queue, it says what the queue did with the rows of a period: each limit with its
     verdict, the errors over time, the backlog and the swaps of models.
@@ -75,16 +78,21 @@ def make_report(
     y : array-like of shape (n_samples,)
         Their true labels.
     by : str, int, list of str, callable or array-like of shape (n_samples,), default=None
-        The groups to compare: the name or position of a column of X, a list of names, a
-        function from X to a label for each row, or those labels.
+        The kinds of row to compare: the name or position of a column of X, a list of
+        names, a function from X to a label for each row, or those labels.
     title : str, default=None
         The heading of the page.
     baseline : fitted classifier, default=None
         Another model, such as the one in use. The page says which is better on these
-        rows, and by how much. If either decides by costs, they are compared by those.
+        rows, by what you asked for: the model's costs, limits or gamma, or else the
+        baseline's.
     sample_weight : array-like of shape (n_samples,), default=None
         Row weights, for every share on the page. A limit that was fitted with weights
         gets a verdict only with them.
+    groups : array-like of shape (n_samples,), default=None
+        Labels of related rows, such as the patient of each visit. Every interval then
+        counts groups, and not rows. A row without a label is a group of its own. A
+        guarantee that was fitted with groups gets a verdict only with them.
     start, stop : datetime, date or ISO text, default=None
         For a queue, the rows that were routed from `start` until just before `stop`. A
         time without a zone is in UTC.
@@ -116,6 +124,7 @@ def make_report(
             "by": by,
             "baseline": baseline,
             "sample_weight": sample_weight,
+            "groups": groups,
         }
         _refuse(given, "A report on a queue comes from the queue's own records")
         heading = "What the queue decided"
@@ -132,7 +141,7 @@ def make_report(
             raise TypeError("A report on a model needs labelled rows, as X and y.")
         _refuse({"start": start, "stop": stop}, "A report on a model covers all rows of X")
         heading = "What the model decides"
-        cases = Cases(model, X, y, sample_weight)
+        cases = Cases(model, X, y, sample_weight, groups)
         about, sections = model_page(ModelFigures.of(cases, by, baseline))
     if title is not None:
         heading = str(title)

@@ -25,7 +25,10 @@ from sklearn_humble import (
     ThresholdAbstainer,
     __version__,
 )
+from sklearn_humble.metrics import abstention_score
 from sklearn_humble.report import make_report
+from sklearn_humble.report._figures.cases import Cases
+from sklearn_humble.report._figures.triage import Accuracy
 
 
 class Page(HTMLParser):
@@ -382,7 +385,8 @@ def test_a_model_with_costs_is_compared_by_them():
 
 
 def test_the_baseline(known):
-    model, X, y = known
+    _, X, y = known
+    model = ThresholdAbstainer("precomputed", threshold=0.8, gamma=0.7).fit(X, y)
     other = ThresholdAbstainer("precomputed", threshold=0, abstain_label="?").fit(X, y)
     page = Page(make_report(model, X, np.char.upper(y), baseline=other))
     assert "better than the baseline, by 14.0 points" in page.text
@@ -427,3 +431,173 @@ def test_dates_keep_their_zone():
         y = np.arange(200) % 3 == 0
         lines = Page(make_report(DummyClassifier().fit(X, y), X, y)).lines
         assert {"1. 2024-01-01 to 2024-02-19", "4. 2024-05-30 to 2024-07-18"} <= set(lines)
+
+
+def test_the_three_zones_and_the_accuracy_of_each_cut():
+    """Of 40 ill, 2 are ruled out, 8 referred and 30 ruled in. Of 160 well: 100, 50, 10."""
+    counts = [2, 8, 30, 100, 50, 10]
+    chance = np.repeat([0.05, 0.4, 0.9, 0.01, 0.6, 0.95], counts)
+    X = pd.DataFrame({"ill": chance, "well": 1 - chance})
+    y = np.repeat(["ill", "well"], [40, 160])
+    model = ThresholdAbstainer("precomputed", threshold=0.8).fit(X)
+    page = Page(make_report(model, X, y))
+    assert page.lines["Ruled out"] == ["1.0% to 5.0%", "102", "2", with_range(2, 102)]
+    assert page.lines["Referred"] == ["40.0% to 60.0%", "58", "8", with_range(8, 58)]
+    assert page.lines["Ruled in"] == ["90.0% to 95.0%", "40", "30", with_range(30, 40)]
+    for measure, cuts in {
+        "Sensitivity": [(38, 40), (30, 40)],
+        "Specificity": [(100, 160), (150, 160)],
+        "Positive predictive value": [(38, 98), (30, 40)],
+        "Negative predictive value": [(100, 102), (150, 160)],
+    }.items():
+        (line,) = (cells for name, cells in page.lines.items() if name.startswith(measure))
+        assert line == [f"{with_range(k, n)}{k} of {n}" for k, n in cuts]
+
+
+def test_more_classes_have_no_zones(table, known):
+    assert "Sensitivity" not in make_report(GaussianNB().fit(*table), *table).html
+    model, X, y = known
+    assert "Sensitivity" not in make_report(model, X, ["c", *y[1:]]).html
+
+
+@pytest.fixture(scope="module")
+def clinic():
+    """A limit on misses, a model that always answers, and new rows."""
+    X, y = scores(4000, 0)
+    model = ThresholdAbstainer("precomputed", max_miss={"died": 0.05}).fit(X, y)
+    return model, ThresholdAbstainer("precomputed", threshold=0).fit(X), *scores(12_000, 1)
+
+
+def test_a_limit_on_misses_is_judged_by_the_misses(clinic):
+    model, plain, X, y = clinic
+    page = Page(make_report(model, X, y, baseline=plain))
+    assert "better than the baseline, by what was asked" in page.text
+    assert "Score" not in page.lines
+    misses = [np.mean(m.predict(X)[y == "died"] == "lived") for m in (model, plain)]
+    line = page.lines["At most 5% of the cases that are truly “died” get a wrong answer"]
+    assert line[:2] == [f"{miss:.1%}" for miss in misses]
+    assert "Read this first" not in page.text
+    assert "worse than" in Page(make_report(plain, X, y, baseline=model)).text
+
+
+def test_within_the_limits_the_model_that_answers_more_is_better(clinic):
+    *_, X, y = clinic
+    model = fitted_to(*scores(4000, 0), max_miss={"died": 0.45})  # It misses about 39%.
+    timid = ThresholdAbstainer("precomputed", threshold=0.999).fit(X)
+    assert "better than" in Page(make_report(model, X, y, baseline=timid)).text
+    few = Page(make_report(model, X[:300], y[:300], baseline=timid)).text
+    assert "no verdict, because this model answers more" in few
+
+
+def test_on_a_budget_the_model_that_errs_less_is_better(clinic):
+    _, plain, X, y = clinic
+    model = ThresholdAbstainer("precomputed", coverage=0.8).fit(*scores(4000, 0))
+    timid = ThresholdAbstainer("precomputed", threshold=0.999).fit(X)
+    for baseline, why in [(plain, "errs less, by"), (timid, "baseline breaks a limit")]:
+        text = Page(make_report(model, X, y, baseline=baseline)).text
+        assert re.search(f"better than the baseline[^.]*{why}", text)
+
+
+def test_without_a_price_no_gamma_is_made_up(clinic):
+    _, plain, X, y = clinic
+    model = ThresholdAbstainer("precomputed", threshold=0.8).fit(X)
+    text = Page(make_report(model, X, y, baseline=plain)).text
+    assert not re.search("Score|better than|worse than", text)
+    gamma = float(re.search(r"referral is worth more than (\S+)%", text)[1]) / 100
+    ours, theirs = (abstention_score(y, m.predict(X), gamma=gamma) for m in (model, plain))
+    assert ours == pytest.approx(theirs, abs=2e-4)
+
+
+def test_without_a_price_a_model_is_better_only_if_it_gives_up_nothing(known):
+    model, X, y = known
+    always_a = DummyClassifier(strategy="constant", constant="a").fit(X, y)
+    # The model is right more often and wrong less often, but it alone misses an "a".
+    assert "depends on" in Page(make_report(model, X, y, baseline=always_a)).text
+    rows = np.r_[:40, 50:100]
+    text = Page(make_report(model, X.iloc[rows], y[rows], baseline=always_a)).text
+    assert "better than the baseline, whatever" in text
+
+
+def test_the_misses_in_each_group(clinic):
+    model, _, X, y = clinic
+    is_missed = (y == "died") & (model.predict(X) == "lived")
+    sex = np.where(is_missed | (np.arange(len(y)) % 8 == 0), "women", "men")
+    sex[np.flatnonzero(is_missed)[:20]] = "men"
+    text = Page(make_report(model, X, y, by=sex)).text
+    for name, mark in [("women", "above 5% "), ("men", "")]:
+        k, n = is_missed[sex == name].sum(), (y == "died")[sex == name].sum()
+        assert f"\t{name}\t{mark}{with_range(k, n)} {k:,} of {n:,}" in text
+
+
+def test_another_cut_gives_what_the_page_says(clinic):
+    model, _, X, y = clinic
+    lines = Page(make_report(model, X, y)).lines
+    cuts = [name for name in lines if name.startswith("From ")]
+    assert len(cuts) == 6
+    for name in cuts:
+        is_called = X["died"] >= float(name[5:-1]) / 100
+        assert lines[name][0] == with_range(is_called[y == "died"].sum(), sum(y == "died"))
+
+
+def test_copies_within_a_group_change_no_range(clinic):
+    model, plain, X, y = clinic
+    X, y, by = X[:600], y[:600], np.arange(600) % 3
+    pages = []
+    for rows in (np.arange(600), np.tile(np.arange(600), 4)):
+        options = {"by": by[rows], "baseline": plain, "groups": rows}
+        text = Page(make_report(model, X.iloc[rows], y[rows], **options)).text
+        pages.append(text.split("What other cuts would give"))
+    for once, copied in zip(*pages, strict=True):
+        once, copied = (
+            re.findall(r"(?:\(|range )([\d.]+)% to ([\d.]+)%", t) for t in (once, copied)
+        )
+        assert len(once) > 10
+        assert once == copied
+    once, copied = (re.findall(r"\(.([\d.]+) to .([\d.]+)\)", page[0]) for page in pages)
+    assert len(once) == 3
+    assert np.array(once, float) == pytest.approx(np.array(copied, float), abs=0.7)
+
+
+def test_the_ranges_hold_for_patients_with_several_visits():
+    """A tenth of the ill visits are missed, and those come from a few patients."""
+    rng, held = np.random.default_rng(0), {"patients": 0, "visits": 0}
+    model = ThresholdAbstainer("precomputed", threshold=0.8).fit(np.eye(2), [0, 1])
+    for _ in range(200):
+        patient = np.arange(300).repeat(rng.integers(1, 12, 300))
+        y = (rng.random(300) < 0.2).astype(int)[patient]
+        is_hard = (rng.random(300) < 0.125)[patient] & (rng.random(len(y)) < 0.8)
+        X = np.eye(2)[y * ~is_hard]
+        for unit, groups in {"patients": patient, "visits": None}.items():
+            cases = Cases(model, X, y, None, groups)
+            found = Accuracy.of(cases, cases.decisions.codes == 1).sensitivity
+            held[unit] += found.low <= 0.9 <= found.high
+    assert held["patients"] >= 186
+    assert held["visits"] < 160
+
+
+def test_bad_groups(known):
+    for groups, message in [([1, 2], "100 rows, got 2"), (["x"] * 100, "got only 'x'")]:
+        with pytest.raises(ValueError, match=message):
+            make_report(*known, groups=groups)
+
+
+def test_a_guarantee_on_groups_is_judged_with_each_group_alike():
+    X, y = scores(4000, 0)
+    model = ThresholdAbstainer("precomputed", max_miss={"died": 0.2}, random_state=0)
+    model.fit(X, y, groups=np.arange(4000) // 2)
+    # Of 100 patients who died, the one who was missed came 99 times, and the others once.
+    X = pd.DataFrame({"died": np.repeat([0.0, 0.9], 99), "lived": np.repeat([1, 0.1], 99)})
+    y, patient = ["died"] * 198, [0] * 99 + list(range(1, 100))
+    (line,) = promises(model, X, y, groups=patient).values()
+    assert line == [with_range(1, 100).replace("(0.0%", "(0.03%"), "kept"]
+    (line,) = promises(model, X, y).values()
+    assert line[1] == "no verdict"
+
+
+def test_a_class_that_is_ruled_in_below_one_half_counts_as_answered():
+    X, y = scores(2000, 0)
+    cuts = {"died": 0.2, "lived": 0.97}
+    model = ThresholdAbstainer("precomputed", threshold=cuts).fit(X, y)
+    lines, is_in = Page(make_report(model, X, y)).lines, X["died"] >= 0.2
+    assert lines["Ruled in"][3] == with_range((y[is_in] == "died").sum(), is_in.sum())
+    assert any(name.startswith("From ") for name in lines)

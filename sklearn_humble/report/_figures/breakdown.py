@@ -15,7 +15,7 @@ from .cases import Cases
 MOST_PERIODS = 6
 ROWS_PER_POINT = 50  # of a chart. With fewer, the ranges are too wide to show anything.
 LEAST_REFERENCE = 30  # A smaller group would often be the best-treated one by chance.
-_MOST_ANSWERS = 4  # that are compared between groups
+_MOST_CLASSES = 4  # whose answers, or misses, are compared between groups
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,10 @@ class Classes:
         given = cases.shares(cases.guess, len(cases.classes), cases.wrong, cases.answered)
         by_truth = Breakdown.of(cases, cases.truth, cases.classes, lows(given))
         risk = np.array([share.value for share in by_truth.risk])
-        # Any answer to a class that is never given is wrong, so there all its rows count.
-        for k in np.flatnonzero(cases.decisions.opinion.never_answer):
+        # A class that is never given, or only must not be missed, is meant to be referred.
+        # So its errors are counted among all its rows, and not among those answered.
+        never = np.flatnonzero(cases.decisions.opinion.never_answer)
+        for k in {*never.tolist(), *cases.with_limit_on_misses}:
             risk[k] *= 1 - by_truth.referred[k].value
         failing = np.flatnonzero(risk > 0.5).tolist()
         failing.sort(key=lambda k: -by_truth.risk[k].low)
@@ -86,6 +88,7 @@ class AnswerRates:
 class Groups:
     column: str | None  # The name of the column that they come from.
     by_group: Breakdown
+    misses: dict[int, list[Share]]  # by true class, for those of `Cases.watched`
     rates: list[AnswerRates]  # of the commonest answers
     n_answers: int  # How many different answers were given.
     has_small_groups: bool  # Whether any is too small to compare with.
@@ -101,7 +104,7 @@ class Groups:
         answers = Counter(cases.guess[cases.answered].tolist())
         rates = []
         shortfall = np.zeros(len(labels))  # How far a group surely falls short of another.
-        for k in sorted(dict(answers.most_common(_MOST_ANSWERS))):
+        for k in sorted(dict(answers.most_common(_MOST_CLASSES))):
             shares = cases.shares(keys, len(labels), cases.decisions.codes == k)
             highest = max(shares[g].value for g in np.flatnonzero(is_large))
             rates.append(AnswerRates(k, shares, highest))
@@ -109,8 +112,19 @@ class Groups:
                 gaps = [1 - share.high / highest for share in shares]
                 shortfall = np.fmax(shortfall, gaps)
 
-        by_group = Breakdown.of(cases, keys, labels, shortfall.tolist())
-        return cls(_column_name(by), by_group, rates, len(answers), not is_large.all())
+        misses = {
+            k: cases.shares(keys, len(labels), cases.wrong, among=cases.truth == k)
+            for k in cases.watched[:_MOST_CLASSES]
+        }
+        harms = [shortfall.tolist(), *map(lows, misses.values())]
+        return cls(
+            column=_column_name(by),
+            by_group=Breakdown.of(cases, keys, labels, *harms),
+            misses=misses,
+            rates=rates,
+            n_answers=len(answers),
+            has_small_groups=not is_large.all(),
+        )
 
 
 def _column_name(by: By | Labels) -> str | None:

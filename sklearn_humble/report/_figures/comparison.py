@@ -1,18 +1,32 @@
-"""A model against a baseline, on the same rows."""
+"""A model against a baseline on the same rows, judged by what the user asked for.
 
-from dataclasses import dataclass
+The *lead* of a comparison is 1 if the model is clearly better, -1 if the baseline is, and 0
+if these rows do not tell.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
-from ..._estimator.base import DEFAULT_GAMMA
 from ..._inputs.checks import blaming
 from ..._inputs.labels import encode
 from ..._inputs.names import Names
-from ..._inputs.types import Estimator
-from ..._wrapping.nesting import actual_costs, are_training_rows, gamma_of, outermost
+from ..._inputs.types import Estimator, Label
+from ..._rules.limits import Limit, Limits
+from ..._wrapping.nesting import (
+    actual_costs,
+    are_training_rows,
+    given_gamma,
+    group_codes_of,
+    limits_of,
+    outermost,
+)
 from ..._wrapping.reading import predicted_codes
-from ...metrics._difference import Mean, figures, paired_difference
+from ...metrics._difference import Mean, paired_difference
+from ...metrics._intervals import share
 from .cases import Cases
+from .verdicts import ERROR_LIMITS, Finding, Verdict
 
 
 @dataclass(frozen=True)
@@ -28,77 +42,244 @@ class Change:
     def difference(self) -> float:
         return self.ours - self.theirs
 
+    @property
+    def clear_sign(self) -> int:
+        """1 if ours is clearly higher, -1 if it is clearly lower, and else 0."""
+        return int(self.low > 0) - int(self.high < 0)
+
+
+@dataclass(frozen=True)
+class _Side:
+    """What one of the two models decided. The arrays are (n_rows,)."""
+
+    model: Estimator
+    classes: np.ndarray
+    codes: np.ndarray  # Places in its own classes, and their number for an abstention.
+    answered: np.ndarray
+    wrong: np.ndarray
+
+    @classmethod
+    def of(
+        cls, model: Estimator, classes: np.ndarray, codes: np.ndarray, cases: Cases
+    ) -> "_Side":
+        answered = codes < len(classes)
+        wrong = answered & (codes != encode(cases.y, classes))
+        return cls(model, classes, codes, answered, wrong)
+
+    def codes_among(self, classes: np.ndarray) -> np.ndarray:
+        """Return places in K other classes: K for an answer they lack, K + 1 for none."""
+        places = Names(classes.tolist()).places(self.classes.tolist())
+        return np.append(places, len(classes) + 1)[self.codes]
+
+
+@dataclass(frozen=True)
+class ByCosts:
+    cost: Change | None  # None if the costs lack a class of the rows or of either model.
+
+
+@dataclass(frozen=True)
+class ByGamma:
+    gamma: float
+    objective: Change
+
+
+@dataclass(frozen=True)
+class LimitChange:
+    """One limit, measured on both models."""
+
+    ours: Finding
+    theirs: Finding
+    change: Change
+
+    @property
+    def lead(self) -> int:
+        """A model loses by a limit that it clearly breaks, if the other does better."""
+        harm = self.change.clear_sign  # 1 if ours is nearer to breaking it
+        if self.ours.limit.kind not in ERROR_LIMITS:
+            harm = -harm
+        # A model that never gives an answer has no risk of it, and cannot break its limit.
+        is_one_sided = np.isnan(self.change.difference)
+        if self.ours.verdict == Verdict.BROKEN and (harm > 0 or is_one_sided):
+            return -1
+        if self.theirs.verdict == Verdict.BROKEN and (harm < 0 or is_one_sided):
+            return 1
+        return 0
+
+
+@dataclass(frozen=True)
+class ByLimits:
+    """Within its limits, a model should answer more, or on a budget err less."""
+
+    limits: Limits
+    classes: list[Label]  # What the limits' labels are places in.
+    changes: list[LimitChange]
+    is_budget: bool
+
+    def is_kept_by(self, lead: int) -> bool:
+        """Tell whether the model (1) or the baseline (-1) clearly keeps every limit."""
+        findings = [change.ours for change in self.changes]
+        if lead < 0:
+            findings = [change.theirs for change in self.changes]
+        measured = [finding for finding in findings if finding.share.n_rows]
+        return all(finding.verdict == Verdict.KEPT for finding in measured)
+
+
+@dataclass(frozen=True)
+class AtAnyPrice:
+    """Nobody gave a price. A model is better only if it gains and gives up nothing."""
+
+    right: Change  # These are shares of all rows.
+    wrong: Change
+    lead: int
+    is_trade_off: bool
+
+    @property
+    def break_even(self) -> float | None:
+        """The gamma at which the objectives are equal, if there is one between 0 and 1."""
+        # The objective is right + gamma * referred, and referred is 1 - right - wrong.
+        right, wrong = self.right.difference, self.wrong.difference
+        if right * wrong <= 0:
+            return None
+        return right / (right + wrong)
+
+
+Criterion: TypeAlias = ByCosts | ByLimits | ByGamma | AtAnyPrice
+
 
 @dataclass(frozen=True)
 class Comparison:
     baseline_name: str
-    gamma: float
-    objective: Change
+    criterion: Criterion
     coverage: Change
     risk: Change
-    cost: Change | None
-    costs_lack_a_class: bool
-    trained_on_these: str | None  # "model", "baseline" or neither
+    misses: dict[int, Change]  # by true class, for those of `Cases.watched`
+    trained_on_these: str | None  # "model" or "baseline", if either was.
 
 
 def compare(cases: Cases, baseline: Estimator) -> Comparison:
-    """Compare by costs if either model has them, and else by the objective."""
     if not (hasattr(baseline, "predict") and hasattr(baseline, "classes_")):
         raise TypeError(f"baseline must be a fitted classifier, got {baseline!r}.")
+    ours = _Side.of(cases.model, cases.known, cases.decisions.codes, cases)
     with blaming("The baseline"):
-        classes, codes = np.asarray(baseline.classes_), predicted_codes(baseline, cases.X)
-        answered = codes < len(classes)
-        wrong = answered & (codes != encode(cases.y, classes))
-    gamma = _gamma(cases.model, baseline)
-    ours = figures(cases.answered, cases.wrong, gamma, cases.weight)
-    theirs = figures(answered, wrong, gamma, cases.weight)
-    cost, costs_lack_a_class = None, False
-    try:
-        cost = _cost_change(cases, baseline, codes)
-    except ValueError:
-        costs_lack_a_class = True
-    trained = None
+        codes = predicted_codes(baseline, cases.X)
+        theirs = _Side.of(baseline, np.asarray(baseline.classes_), codes, cases)
+    pair = _Pair(cases, ours, theirs)
+
+    trained_on_these = None
     if cases.are_training_rows:
-        trained = "model"
+        trained_on_these = "model"
     elif are_training_rows(baseline, cases.X):
-        trained = "baseline"
+        trained_on_these = "baseline"
     return Comparison(
-        type(outermost(baseline).model).__name__,
-        gamma,
-        *(_change(ours[key], theirs[key]) for key in ("objective", "coverage", "risk")),
-        cost,
-        costs_lack_a_class,
-        trained,
+        baseline_name=type(outermost(baseline).model).__name__,
+        criterion=pair.criterion(),
+        coverage=pair.means(ours.answered, theirs.answered),
+        risk=pair.risks(),
+        misses={k: pair.misses(k) for k in cases.watched},
+        trained_on_these=trained_on_these,
     )
 
 
-def _change(ours: Mean, theirs: Mean, span: np.ndarray | float = 1.0) -> Change:
-    found = paired_difference(ours, theirs, np.arange(len(ours.values)), span=span)
+@dataclass(frozen=True)
+class _Pair:
+    """Measures both models on the rows of `cases`."""
+
+    cases: Cases
+    ours: _Side
+    theirs: _Side
+
+    def criterion(self) -> Criterion:
+        """Go by what was asked of the model, or else by what was asked of the baseline."""
+        for side in (self.ours, self.theirs):
+            try:
+                costs = actual_costs(side.model, self.cases.X, self.cases.y)
+            except ValueError:  # y has a class that the costs lack.
+                return ByCosts(None)
+            if costs is not None:
+                return self._by_costs(costs, side.classes)
+            if limits_of(side.model).items:
+                return self._by_limits(side)
+            if (gamma := given_gamma(side.model)) is not None:
+                return self._by_gamma(float(gamma))
+        return self._at_any_price()
+
+    def means(
+        self, ours: np.ndarray, theirs: np.ndarray, span: np.ndarray | float = 1.0
+    ) -> Change:
+        weight = self.cases.weight
+        return _change(Mean(ours, weight), Mean(theirs, weight), self.cases.units, span)
+
+    def risks(self) -> Change:
+        ours = Mean(self.ours.wrong, self.cases.weight * self.ours.answered)
+        theirs = Mean(self.theirs.wrong, self.cases.weight * self.theirs.answered)
+        return _change(ours, theirs, self.cases.units)
+
+    def misses(self, label: int) -> Change:
+        weight = self.cases.weight * (self.cases.truth == label)
+        ours, theirs = Mean(self.ours.wrong, weight), Mean(self.theirs.wrong, weight)
+        return _change(ours, theirs, self.cases.units)
+
+    def _by_costs(self, costs: np.ndarray, classes: np.ndarray) -> ByCosts:
+        """`costs` is (n_rows, K + 1): what each answer and an abstention would cost."""
+        paid = []
+        for side in (self.ours, self.theirs):
+            codes = side.codes_among(classes)
+            if (codes == len(classes)).any():
+                return ByCosts(None)
+            paid.append(costs[np.arange(len(costs)), np.minimum(codes, len(classes))])
+        return ByCosts(self.means(paid[0], paid[1], span=np.ptp(costs, axis=1)))
+
+    def _by_gamma(self, gamma: float) -> ByGamma:
+        ours = np.where(self.ours.answered, ~self.ours.wrong, gamma)
+        theirs = np.where(self.theirs.answered, ~self.theirs.wrong, gamma)
+        return ByGamma(gamma, self.means(ours, theirs))
+
+    def _by_limits(self, owner: _Side) -> ByLimits:
+        limits, cases = limits_of(owner.model), self.cases
+        truth, weight = encode(cases.y, owner.classes), cases.weight_under(limits)
+        group = group_codes_of(owner.model, cases.X)
+        sides = [(s, s.codes_among(owner.classes)) for s in (self.ours, self.theirs)]
+
+        def measure(limit: Limit) -> LimitChange:
+            if limit.kind == "coverage":  # It is no fault to leave less work to people.
+                limit = replace(limit, kind="min_coverage")
+            rows = np.arange(len(truth))
+            if limit.group is not None:
+                rows = np.flatnonzero(group == limit.group)
+            units, findings, means = cases.units[rows], [], []
+            for side, codes in sides:
+                n_answers = len(owner.classes) + 1  # One stands for any that they lack.
+                _, among = limit.covers(truth[rows], codes[rows], n_answers, group[rows])
+                hit = side.answered[rows]
+                if limit.kind in ERROR_LIMITS:
+                    hit = side.wrong[rows]
+                findings.append(Finding(limit, share(hit, among, weight[rows], units)))
+                means.append(Mean(hit, weight[rows] * among))
+            return LimitChange(findings[0], findings[1], _change(means[0], means[1], units))
+
+        is_budget = not any(limit.kind in ERROR_LIMITS for limit in limits)
+        return ByLimits(
+            limits, owner.classes.tolist(), list(map(measure, limits)), is_budget
+        )
+
+    def _at_any_price(self) -> AtAnyPrice:
+        ours, theirs = self.ours, self.theirs
+        right = self.means(ours.answered & ~ours.wrong, theirs.answered & ~theirs.wrong)
+        wrong = self.means(ours.wrong, theirs.wrong)
+        # Nobody has said that the two kinds of error are equally bad, either.
+        harms = [wrong]
+        if self.cases.positive is not None:
+            harms += [self.misses(0), self.misses(1)]
+        gains = np.array([right.difference, *(-harm.difference for harm in harms)])
+        clear = {right.clear_sign, *(-harm.clear_sign for harm in harms)} - {0}
+        for lead in clear:
+            if not (lead * gains < 0).any():
+                return AtAnyPrice(right, wrong, lead, is_trade_off=False)
+        return AtAnyPrice(right, wrong, 0, is_trade_off=bool(clear))
+
+
+def _change(
+    ours: Mean, theirs: Mean, units: np.ndarray, span: np.ndarray | float = 1.0
+) -> Change:
+    found = paired_difference(ours, theirs, units, span=span)
     return Change(ours.value, theirs.value, found.low, found.high)
-
-
-def _gamma(model: Estimator, baseline: Estimator) -> float:
-    for gamma in (gamma_of(model), gamma_of(baseline)):
-        if gamma is not None and gamma is not DEFAULT_GAMMA:
-            return float(gamma)
-    return DEFAULT_GAMMA
-
-
-def _cost_change(cases: Cases, baseline: Estimator, codes: np.ndarray) -> Change | None:
-    their_classes = np.asarray(baseline.classes_)
-    costs, classes = actual_costs(cases.model, cases.X, cases.y), cases.known
-    if costs is None:
-        costs, classes = actual_costs(baseline, cases.X, cases.y), their_classes
-    if costs is None:
-        return None
-    paid = []
-    for own_classes, own_codes in (
-        (cases.known, cases.decisions.codes),
-        (their_classes, codes),
-    ):
-        places = Names(classes.tolist()).places(own_classes.tolist())
-        actions = np.append(places, len(classes))[own_codes]
-        if (actions == len(classes))[own_codes < len(own_classes)].any():
-            raise ValueError("One model gives an answer that the costs do not cover.")
-        paid.append(Mean(costs[np.arange(len(costs)), actions], cases.weight))
-    return _change(paid[0], paid[1], np.ptp(costs, axis=1))

@@ -19,6 +19,7 @@ from ...metrics._intervals import Share
 from .breakdown import ROWS_PER_POINT, Classes, Groups, Periods
 from .cases import Cases
 from .comparison import Comparison, compare
+from .triage import Triage
 from .verdicts import Finding
 
 _BUDGETS = np.array([0, 0.05, 0.1, 0.2, 0.3, 0.5])  # The shares of rows to refer.
@@ -78,7 +79,7 @@ class SimpleRules:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A reliability diagram: of the rarer of two classes, or else of the errors."""
+    """A reliability diagram: of the positive of two classes, or else of the errors."""
 
     label: int | None  # That class, or None for the errors.
     stated: list[float]  # The mean probability in each bin.
@@ -89,11 +90,11 @@ class Calibration:
     def of(cls, cases: Cases) -> "Calibration":
         proba = cases.decisions.opinion.proba
         chance_of_error = 1 - proba[np.arange(len(proba)), cases.guess]
-        if len(cases.known) == 2:
-            label = int(np.bincount(cases.truth, minlength=2)[:2].argmin())
-            chance, happened = proba[:, label], cases.truth == label
+        label = cases.positive
+        if label is None:
+            chance, happened = chance_of_error, cases.guess_is_wrong
         else:
-            label, chance, happened = None, chance_of_error, cases.guess_is_wrong
+            chance, happened = proba[:, label], cases.truth == label
 
         # Each bin holds about as many rows. Ties can leave some empty.
         n_bins = int(np.clip(len(chance) // ROWS_PER_POINT, 2, _MOST_BINS))
@@ -169,6 +170,7 @@ class ModelFigures:
     model_name: str
     labels: list[Label]
     n_rows: int
+    n_units: int | None  # The number of groups of related rows, if they were given.
     is_weighted: bool
     are_training_rows: bool
     limits: Limits
@@ -177,6 +179,7 @@ class ModelFigures:
     coverage: Share
     risk: Share
     comparison: Comparison | None
+    triage: Triage | None
     periods: Periods | None
     simple_rules: SimpleRules
     calibration: Calibration
@@ -187,7 +190,9 @@ class ModelFigures:
 
     @classmethod
     def of(cls, cases: Cases, by: By | Labels, baseline: Estimator) -> "ModelFigures":
-        groups = comparison = None
+        n_units = groups = comparison = None
+        if cases.is_grouped:
+            n_units = len(np.unique(cases.units[cases.weight > 0]))
         if by is not None:
             groups = Groups.of(cases, by)
         if baseline is not None:
@@ -196,6 +201,7 @@ class ModelFigures:
             model_name=type(outermost(cases.model).model).__name__,
             labels=cases.classes,
             n_rows=len(cases.y),
+            n_units=n_units,
             is_weighted=cases.is_weighted,
             are_training_rows=cases.are_training_rows,
             limits=cases.limits,
@@ -204,6 +210,7 @@ class ModelFigures:
             coverage=cases.share(cases.answered),
             risk=cases.share(cases.wrong, cases.answered),
             comparison=comparison,
+            triage=Triage.of(cases),
             periods=Periods.of(cases),
             simple_rules=SimpleRules.of(cases),
             calibration=Calibration.of(cases),
@@ -221,6 +228,9 @@ def _findings(cases: Cases) -> list[Finding]:
         cases.decisions.codes,
         len(cases.known),
         group_codes_of(cases.model, cases.X),
-        cases.weight,
+        cases.weight_under(cases.limits),
+        cases.units,
     )
+    if cases.limits.one_per_group:  # These shares are no ratios of the counts of rows.
+        shares = [share._replace(n_hits=0, n_rows=0) for share in shares]
     return list(map(Finding, cases.limits, shares))

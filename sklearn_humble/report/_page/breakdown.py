@@ -2,14 +2,17 @@
 
 import numpy as np
 
+from ..._rules.limits import Limits
 from ...metrics._intervals import Share
 from .._figures.breakdown import LEAST_REFERENCE, Breakdown, Groups
 from .._figures.model import ModelFigures
 from .markup import (
+    BAD,
     MOST_LINES,
     Content,
     Html,
     above,
+    badge,
     fill,
     joined,
     note,
@@ -18,7 +21,7 @@ from .markup import (
     table,
     whole,
 )
-from .words import level, names, percent, with_range
+from .words import level, names, percent, with_range, with_range_and_count
 
 
 def classes_and_groups(figures: ModelFigures, classes: list[Html]) -> list[Html]:
@@ -30,7 +33,7 @@ def classes_and_groups(figures: ModelFigures, classes: list[Html]) -> list[Html]
     group_lines = MOST_LINES - min(len(classes), half)
     return [
         _classes(figures, classes, class_lines),
-        *_groups(figures.groups, classes, group_lines),
+        *_groups(figures.groups, figures.limits, classes, group_lines),
     ]
 
 
@@ -39,7 +42,8 @@ def _classes(figures: ModelFigures, classes: list[Html], n_lines: int) -> Html:
     shown, lines = _shown(by_truth, n_lines), []
     for k in shown:
         when_given = with_range(figures.classes.wrong_when_given[k], "never given")
-        if k in limits:
+        # A guarantee on groups bounds another share, which the promises show.
+        if k in limits and not figures.limits.one_per_group:
             when_given = above(when_given, f"limit {level(limits[k])}")
         lines.append([classes[k], *_cells(by_truth, k), when_given])
     header = ["Right answer", "Cases", "Referred", "Answered wrongly", "Wrong when given"]
@@ -53,24 +57,60 @@ def _classes(figures: ModelFigures, classes: list[Html], n_lines: int) -> Html:
     )
 
 
-def _groups(groups: Groups, classes: list[Html], n_lines: int) -> list[Html]:
-    """Show the share of each answer in each group, and then its referrals and errors."""
+def _groups(
+    groups: Groups, limits: Limits, classes: list[Html], n_lines: int
+) -> list[Html]:
+    """Show each group's misses, the answers that it gets, and its referrals and errors."""
     by_group, heading = groups.by_group, names([groups.column or "Group"])[0]
-    group_names, shown = names(by_group.labels), _shown(by_group, n_lines)
-    lines = [[group_names[g], *_cells(by_group, g)] for g in shown]
+    group_names = names(by_group.labels)
+    shown = {g: group_names[g] for g in _shown(by_group, n_lines)}
+    sections = []
+    if groups.misses:
+        sections.append(_misses(groups, limits, classes, heading, shown))
+    if groups.rates:
+        sections.append(_answers(groups, classes, heading, shown))
+    lines = [[name, *_cells(by_group, g)] for g, name in shown.items()]
     errors = section(
         "Which groups fare worst",
         table([heading, "Cases", "Referred", "Answered wrongly"], lines),
-        note(*_left_out(by_group, shown, "groups")),
+        note(*_left_out(by_group, list(shown), "groups")),
     )
-    if not groups.rates:
-        return [errors]
+    return [*sections, errors]
 
+
+def _misses(
+    groups: Groups,
+    limits: Limits,
+    classes: list[Html],
+    heading: Html,
+    shown: dict[int, Html],
+) -> Html:
+    header = [fill("Cases of “{}” missed (range)", classes[k]) for k in groups.misses]
+    levels, lines = limits.overall("max_miss"), []
+    for g, name in shown.items():
+        cells = [_miss(shares[g], levels.get(k)) for k, shares in groups.misses.items()]
+        lines.append([name, *cells])
+    remarks = ["A case is missed if it gets a wrong answer. A referral is no miss."]
+    if levels and limits.groups is None:
+        remarks.append("The limit was set for all cases together, and not for each group.")
+    return section("Misses in each group", table([heading, *header], lines), note(*remarks))
+
+
+def _miss(share: Share, limit: float | None) -> Html:
+    cell = with_range_and_count(share, "no cases")
+    if limit is not None and share.low > limit:
+        return joined([badge(f"above {level(limit)}", BAD), cell], " ")
+    return cell
+
+
+def _answers(
+    groups: Groups, classes: list[Html], heading: Html, shown: dict[int, Html]
+) -> Html:
     header = [fill("“{}” (ratio)", classes[rates.label]) for rates in groups.rates]
     lines = []
-    for g in shown:
+    for g, name in shown.items():
         cells = [_with_ratio(rates.shares[g], rates.highest) for rates in groups.rates]
-        lines.append([group_names[g], *cells])
+        lines.append([name, *cells])
     remarks = [
         "Each share is of all the group's cases. The ratio compares it with the group that "
         "gets that answer most often, which for a welcome answer is the best-treated group."
@@ -83,10 +123,9 @@ def _groups(groups: Groups, classes: list[Html], n_lines: int) -> list[Html]:
         remarks.append(
             f"These are the {len(groups.rates)} commonest of {groups.n_answers:,} answers."
         )
-    answers = section(
+    return section(
         "Which answers each group gets", table([heading, *header], lines), note(*remarks)
     )
-    return [answers, errors]
 
 
 def _shown(breakdown: Breakdown, n_lines: int) -> list[int]:

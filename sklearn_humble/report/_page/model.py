@@ -25,6 +25,7 @@ from .markup import (
     tiles,
 )
 from .shared import LimitWords, over_time, promise_table
+from .triage import other_cuts, three_zones
 from .words import (
     amount,
     count_of,
@@ -54,6 +55,10 @@ _CAUTION = (
     "cases, and future cases are like them. Errors that people make on referred cases are "
     "not counted."
 )
+_INDEPENDENT = (
+    "The ranges take the cases to be unrelated. If several are of one person, they are too "
+    "narrow."
+)
 
 
 def model_page(figures: ModelFigures) -> tuple[Content, list[Content]]:
@@ -62,13 +67,20 @@ def model_page(figures: ModelFigures) -> tuple[Content, list[Content]]:
         f"{figures.model_name}, tried on {counted(figures.n_rows)} whose right answer is "
         "known."
     )
+    if figures.n_units is not None:
+        about += (
+            f" They come in {counted(figures.n_units, 'set')} of related cases, and every "
+            "range allows for that."
+        )
     if figures.is_weighted:
         about += " Shares are weighted. Counts are of the cases that have any weight."
 
     classes = names(figures.labels)
     sections = [alert(_warnings(figures, classes)), _promised(figures, classes)]
+    if figures.triage is not None:
+        sections.append(three_zones(figures.triage, classes))
     if figures.comparison is not None:
-        sections.append(against_baseline(figures.comparison))
+        sections.append(against_baseline(figures.comparison, classes))
     sections.append(_summary(figures))
     if figures.periods is not None:
         sections.append(over_time(figures.periods))
@@ -78,11 +90,17 @@ def model_page(figures: ModelFigures) -> tuple[Content, list[Content]]:
             _calibration(figures.calibration, classes),
         ),
         _reasons(figures.referrals),
-        _budgets(figures),
-        *classes_and_groups(figures, classes),
-        section("How far to trust this", note(_CAUTION)),
     ]
-    return about, sections
+    # One threshold on the confidence is no alternative to a cut for each class.
+    if figures.triage is not None and figures.triage.other_cuts:
+        sections.append(other_cuts(figures.triage, classes))
+    else:
+        sections.append(_budgets(figures))
+    sections += classes_and_groups(figures, classes)
+    caution = [_CAUTION]
+    if figures.n_units is None:
+        caution.append(_INDEPENDENT)
+    return about, [*sections, section("How far to trust this", note(*caution))]
 
 
 def _warnings(figures: ModelFigures, classes: list[Html]) -> list[Html]:
@@ -134,6 +152,11 @@ def _promised(figures: ModelFigures, classes: list[Html]) -> Html:
             "There is no verdict, because the promise is about weighted cases, and these "
             "came without weights. Pass them as sample_weight."
         )
+    elif limits.one_per_group and figures.n_units is None:
+        no_verdict = paragraph(
+            "There is no verdict, because the promise is about sets of related cases, and "
+            "these came without theirs. Pass them as groups."
+        )
     kind = _kind_of_promise(limits)
     if figures.is_weighted and not limits.weighted:
         kind.append("It was set without weights, and is judged here with them.")
@@ -165,7 +188,13 @@ def _kind_of_promise(limits: Limits) -> list[Content]:
             sentences.append(
                 "It rests on cross-validation, which is tested but not proved."
             )
-    if limits.n_rows:
+    if limits.one_per_group:
+        sentences.append(
+            f"It was set on {counted(limits.n_rows, 'set')} of related cases. It holds for "
+            "a random case of a new set. So in this table each set counts the same, while "
+            "in those below each case does, which can give other figures."
+        )
+    elif limits.n_rows:
         noun = "calibration case"
         if limits.weighted:
             noun = "weighted calibration case"
@@ -218,7 +247,12 @@ def _summary(figures: ModelFigures) -> Html:
         _tile(risk, "of those answers are wrong"),
         _tile(figures.simple_rules.always_answering.wrong, "wrong if it always answered"),
     ]
-    return section("What the model does", paragraph(lead), tiles(boxes))
+    kinds = ""
+    if figures.triage is not None and risk.n_hits:
+        n_misses = figures.triage.ruled_out.of_positives.n_hits
+        n_alarms = risk.n_hits - n_misses
+        kinds = f"Misses make up {n_misses:,} of those, and false alarms {n_alarms:,}."
+    return section("What the model does", paragraph(lead, kinds), tiles(boxes))
 
 
 def _tile(share: Share, meaning: str) -> Html:
@@ -243,6 +277,9 @@ def _against_simple_rules(figures: ModelFigures, classes: list[Html]) -> Html:
             percent(rules.always_commonest.wrong.value),
         )
     ]
+    if figures.triage is not None and figures.triage.positive != rules.commonest:
+        positive = classes[figures.triage.positive]
+        sentences.append(fill("Those are all the cases of “{}”.", positive))
     if figures.risk.n_rows:
         sentences.append(
             fill(

@@ -28,7 +28,7 @@ from .markup import (
     table,
     whole,
 )
-from .words import count_of, counted, level, percent, spans, with_range
+from .words import counted, level, percent, spans, with_range, with_range_and_count
 
 _VERDICTS = {
     Verdict.BROKEN: ("broken", BAD),
@@ -113,12 +113,9 @@ def promise_table(
 
 
 def _measured(finding: Finding, if_none: str) -> Html:
-    share = finding.share
-    if share.n_rows:
-        return joined([with_range(share), soft(count_of(share))], " ")
     if finding.limit.kind == "max_risk":
-        return with_range(share, if_none or "no answers")
-    return with_range(share, if_none or "no cases")
+        return with_range_and_count(finding.share, if_none or "no answers")
+    return with_range_and_count(finding.share, if_none or "no cases")
 
 
 def _what_would_tell(finding: Finding, n_rows: int) -> str:

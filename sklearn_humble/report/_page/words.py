@@ -77,10 +77,10 @@ def level(share: float) -> str:
     return f"{100 * share:.4g}%"
 
 
-def percent(share: float) -> Content:
+def percent(share: float, if_none: str = "no answers") -> Content:
     """Round, but never to none or all."""
     if np.isnan(share):
-        return soft("no answers")
+        return soft(if_none)
     if share in (0, 1):
         return f"{share:.0%}"
     if share < 0.0001:
@@ -104,6 +104,13 @@ def with_range(share: Share, if_none: str = "no answers") -> Html:
 
 def count_of(share: Share) -> str:
     return f"{share.n_hits:,} of {share.n_rows:,}"
+
+
+def with_range_and_count(share: Share, if_none: str) -> Html:
+    """An estimate that is no count of rows has none."""
+    if not share.n_rows:
+        return with_range(share, if_none)
+    return joined([with_range(share), soft(count_of(share))], " ")
 
 
 def in_points(difference: float, sign: str = "+") -> str:
