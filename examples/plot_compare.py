@@ -44,9 +44,10 @@ X, X_test, y, y_test = train_test_split(X, y, test_size=0.4, stratify=y, random_
 # %%
 # Fit and compare
 # ---------------
-# The scorer holds *your* gamma, so that the search judges every candidate at the same
-# price. The baseline is boosted trees that stop early, with a threshold that is tuned by
-# cross-validation.
+# Gamma is a price that you know, and nothing to tune. A search over it works, if the scorer
+# holds *your* gamma and so judges every candidate at the same price. But it mostly returns
+# that gamma, and gains nothing. The baseline is boosted trees that stop early, with a
+# threshold that is tuned by cross-validation.
 objective = abstention_objective(gamma=GAMMA)
 network = HumbleMLPClassifier(gamma=GAMMA, random_state=0)
 search = GridSearchCV(network, {"gamma": [0.7, 0.8, 0.9]}, scoring=objective, cv=3)
@@ -75,7 +76,8 @@ print(
 )
 print("The objective counts 1 for a right decision, 0 for a wrong one,", end=" ")
 print(f"{GAMMA} for an abstention.")
-print(f"The search chose gamma = {search.best_params_['gamma']}.")
+chosen = search.best_params_["gamma"]
+print(f"The search chose gamma = {chosen}. Gamma is a price, so a search gains little.")
 
 # %%
 # With this many test rows, objectives that differ by a few thousandths are a tie.
