@@ -11,6 +11,7 @@ from ._encode.column import open_table
 from ._encode.table import Table, fit_table
 from ._encode.time_order import find_times
 from ._folds import assign_folds
+from ._folds.copies import find_copies
 from ._guard.neighbors import MAX_ROWS, TIME_BLOCKS, Neighbors, fit_neighbors
 from ._guard.reading import for_the_guard
 from ._guard.space import ColumnRoles
@@ -36,17 +37,17 @@ class NoveltyAbstainer(BaseWrapper):
     estimator : classifier with ``predict_proba``
         A classifier or pipeline. A :class:`~sklearn.frozen.FrozenEstimator` is not
         refitted.
-    detector : estimator with ``score_samples``, default=None
-        Scores rows, lower for the unfamiliar, and gets X as it came. It is fitted on
-        two thirds of the rows and the threshold comes from the rest; if it is frozen,
-        from all. None means the distance to the nearest mean of three training rows, which
-        takes arrays, sparse matrices and frames with text, dates and missing values.
     false_alarm_rate : float in [0, 1), default=0.01
         The share of ordinary rows to flag. At 0, no row is flagged.
     categorical_features : array-like, "from_dtype" or None, default="from_dtype"
         The columns that the default detector reads as categories though they hold
         numbers: names, positions or a mask. ``"from_dtype"`` means those of a
         categorical dtype. Words need no marking. The wrapped estimator is not told of this.
+    detector : estimator with ``score_samples``, default=None
+        Scores rows, lower for the unfamiliar, and gets X as it came. It is fitted on
+        two thirds of the rows and the threshold comes from the rest; if it is frozen,
+        from all. None means the distance to the nearest mean of three training rows, which
+        takes arrays, sparse matrices and frames with text, dates and missing values.
     gamma : float in [0, 1], default=None
         What an abstention is worth in `score`. It changes no decision. None takes the gamma
         of a model inside, or else 0.7.
@@ -217,7 +218,7 @@ class NoveltyAbstainer(BaseWrapper):
     def _fit_detector(
         self, X: Features, y: np.ndarray, kept: np.ndarray, groups: Labels
     ) -> tuple[np.ndarray, int]:
-        """Fit on the `kept` rows; return held-out scores, and how many rows gave them."""
+        """Fit on the `kept` rows; return held-out scores, and the rows they stand for."""
         groups = group_numbers(groups, kept)
         found = find_times(*time_source(self.estimator, X, y))
         times = None if found is None else found.values[kept]
@@ -228,16 +229,26 @@ class NoveltyAbstainer(BaseWrapper):
             self.__dict__.pop(name, None)
         self.detector_, rows = clone(self.detector), np.flatnonzero(kept)
         if not isinstance(self.detector, FrozenEstimator):
-            rng, one_class = np.random.default_rng(draw_seed(self.random_state)), 0 * rows
-            if times is not None:  # Blocks of time are held out whole, as groups are.
-                groups = assign_folds(
-                    one_class, TIME_BLOCKS, rng, groups=groups, times=times
-                )
-            held_out = assign_folds(one_class, 3, rng, groups=groups) == 0
+            copies = find_copies(take_rows(X, rows), y[kept])
+            held_out = self._hold_out_a_third(len(rows), groups, times, copies)
             # No refit afterwards: the scores of many detectors shift with the row count.
             self.detector_.fit(take_rows(X, rows[~held_out]))
             rows = rows[held_out]
         return np.asarray(self.detector_.score_samples(take_rows(X, rows))), len(rows)
+
+    def _hold_out_a_third(
+        self,
+        n_rows: int,
+        groups: np.ndarray | None,
+        times: np.ndarray | None,
+        copies: np.ndarray | None,
+    ) -> np.ndarray:
+        """Mark the rows that set a user's detector's threshold."""
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        one_class = np.zeros(n_rows, np.intp)
+        if times is not None:  # Blocks of time are held out whole, as groups are.
+            groups = assign_folds(one_class, TIME_BLOCKS, rng, groups=groups, times=times)
+        return assign_folds(one_class, 3, rng, groups=groups, copies=copies) == 0
 
     def _fit_neighbors(
         self,
@@ -259,7 +270,8 @@ class NoveltyAbstainer(BaseWrapper):
             dates=table.date_columns,
             times=None if times is None else times[sample],
         )
-        groups = None if groups is None else groups[sample]
+        if groups is not None:
+            groups = groups[sample]
         self._neighbors, distances = fit_neighbors(
             matrix, roles, groups, self.false_alarm_rate
         )

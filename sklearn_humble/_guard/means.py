@@ -92,7 +92,8 @@ class Averager:
 
     def _sets(self, usable: np.ndarray) -> np.ndarray:
         """Let each free row take its two nearest free partners. Return (sets, rows)."""
-        is_free, found = usable.tolist(), []
+        is_free = usable.tolist()
+        found: list[int] = []
         for row in self._order:
             if not is_free[row]:
                 continue

@@ -4,7 +4,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
+from sklearn.neighbors import LocalOutlierFactor
 
+from sklearn_humble import (
+    CascadeAbstainer,
+    HumbleMLPClassifier,
+    NoveltyAbstainer,
+    ThresholdAbstainer,
+)
 from sklearn_humble._estimator.own_rows import sketch_rows
 from sklearn_humble._folds import assign_folds
 from sklearn_humble._folds.copies import counted_once, find_copies, find_same_cases
@@ -101,3 +113,80 @@ def test_one_label_does_for_copies_and_form_letters_but_not_for_flags():
     assert are_same_sets(find_same_cases(texts), texts)
     for cells in BITS, X[:, :1].round(1), pd.DataFrame(BITS[:, 0]):
         assert len(set(find_same_cases(cells))) == 700
+
+
+# In the estimators
+
+
+def noisy(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 10))
+    return X, (rng.random(n_rows) < 1 / (1 + np.exp(-2 * X[:, 0]))).astype(int)
+
+
+def wrong_share(model):
+    """Return the wrong answers among all new rows, and the share that is answered."""
+    X, y = noisy(4000, 1)
+    answers = model.predict(X)
+    return (answers == 1 - y).mean(), (answers >= 0).mean()
+
+
+FOREST = ExtraTreesClassifier(20, random_state=0)
+TRIPLED = [part[REPEATED["three times"]] for part in noisy(700, 0)]
+
+
+@pytest.mark.filterwarnings("ignore:.*(No threshold|abstain)")
+@pytest.mark.parametrize(
+    "model",
+    [
+        ThresholdAbstainer(FOREST, max_risk=0.05),
+        ThresholdAbstainer(FOREST, max_risk=0.05, calibration="cross"),
+        ThresholdAbstainer(FOREST, max_risk=0.05, cv=KFold(5)),
+        ThresholdAbstainer(FOREST, max_risk=0.05, delta=None),
+        CascadeAbstainer([("forest", FOREST)], max_risk=0.05),
+    ],
+    ids=["split", "cross", "own cv", "aim", "cascade"],
+)
+def test_a_limit_holds_on_tripled_rows(model):
+    wrong, answered = wrong_share(model.set_params(random_state=0).fit(*TRIPLED))
+    assert wrong <= 0.1 * answered  # A forest that answers everything is wrong in 0.25.
+
+
+@pytest.mark.filterwarnings("ignore:.*(No threshold|abstain)")
+def test_a_limit_on_misses_holds_where_one_class_was_oversampled():
+    X, y = noisy(1200, 0)
+    ill = np.flatnonzero(y)[:150]
+    rows = np.r_[np.flatnonzero(y == 0), ill, np.random.default_rng(0).choice(ill, 450)]
+    model = ThresholdAbstainer(FOREST, max_miss={1: 0.1}, random_state=0)
+    new, true = noisy(4000, 1)
+    assert (model.fit(X[rows], y[rows]).predict(new[true == 1]) == 0).mean() < 0.1
+
+
+def test_copies_of_new_rows_certify_no_more_than_the_rows_themselves():
+    model = LogisticRegression().fit(*noisy(500, 2))
+    X, y = noisy(700, 0)
+    wrapper = ThresholdAbstainer(FrozenEstimator(model), max_risk=0.15, random_state=0)
+    expected = wrapper.fit(X, y).threshold_
+    assert wrapper.fit(np.tile(X, (5, 1)), np.tile(y, 5)).threshold_ == expected
+    assert wrapper.retune(np.tile(X, (5, 1)), np.tile(y, 5)).threshold_ == expected
+
+
+def test_a_wrapper_knows_its_tripled_rows():
+    model = ThresholdAbstainer(FOREST, threshold=0.8).fit(*TRIPLED)
+    with pytest.raises(ValueError, match="trained on many"):
+        model.retune(*noisy(700, 0), threshold=None, max_risk=0.05)
+
+
+def test_the_network_is_as_sure_on_tripled_rows_as_it_should_be():
+    wrong, answered = wrong_share(
+        HumbleMLPClassifier(gamma=0.9, random_state=0).fit(*TRIPLED)
+    )
+    assert 0.05 < answered < 0.5
+    assert wrong < 0.12 * answered
+
+
+def test_another_detector_keeps_its_rate_on_tripled_rows():
+    detector = LocalOutlierFactor(4, novelty=True)
+    model = NoveltyAbstainer(DummyClassifier(), detector=detector, random_state=0)
+    model.set_params(false_alarm_rate=0.05).fit(*TRIPLED)
+    assert model.predict_abstention(noisy(2000, 1)[0]).mean() < 0.1
