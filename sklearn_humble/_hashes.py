@@ -27,6 +27,7 @@ from ._inputs.containers import (
     chunks,
     column_names,
     exact_values,
+    is_ragged,
     stored_cells,
 )
 from ._inputs.types import Features, Matrix
@@ -78,8 +79,7 @@ def hash_rows(
     """
     if sparse.issparse(X):
         return _hash_sparse(X.tocsr(copy=True), columns, exact)
-    if isinstance(X, list | tuple) and len({_shape(row) for row in X}) > 1:
-        # The rows differ in length, as lists of words do.
+    if is_ragged(X):
         return np.concatenate([_hash_array(_one_row(row), columns, exact) for row in X])
     if (frame := as_frame(X)) is not None:
         values = [
@@ -88,12 +88,6 @@ def hash_rows(
         ]
         return _hash_frame(values, len(X), column_names(X) if columns else None, exact)
     return _hash_array(as_array(X), columns, exact)
-
-
-def _shape(row: object) -> tuple[int, ...]:
-    if isinstance(row, np.ndarray):
-        return row.shape
-    return (len(row),) if isinstance(row, list | tuple) else ()
 
 
 def _one_row(row: object) -> np.ndarray:

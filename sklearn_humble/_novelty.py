@@ -43,6 +43,11 @@ class NoveltyAbstainer(BaseWrapper):
         The columns that the default detector reads as categories though they hold
         numbers: names, positions or a mask. ``"from_dtype"`` means those of a
         categorical dtype. Words need no marking. The wrapped estimator is not told of this.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the choice of rows for the detector.
+
+    Other Parameters
+    ----------------
     detector : estimator with ``score_samples``, default=None
         Scores rows, lower for the unfamiliar, and gets X as it came. It is fitted on
         two thirds of the rows and the threshold comes from the rest; if it is frozen,
@@ -54,8 +59,6 @@ class NoveltyAbstainer(BaseWrapper):
     abstain_label : str or number, default="auto"
         What `predict` returns for an abstention: by default -1 for numeric labels and
         ``"abstain"`` for strings.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the choice of rows for the detector.
 
     Attributes
     ----------

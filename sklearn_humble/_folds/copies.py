@@ -18,7 +18,14 @@ from collections.abc import Sequence, Sized
 import numpy as np
 
 from .._hashes import copy_numbers, hash_rows
-from .._inputs.containers import count_rows, dense, table_shape, take_columns, take_rows
+from .._inputs.containers import (
+    count_rows,
+    dense,
+    is_ragged,
+    table_shape,
+    take_columns,
+    take_rows,
+)
 from .._inputs.types import Features, Labels
 
 # Of the rows that are taken for copies, this share may be repeats by chance.
@@ -94,7 +101,7 @@ def counted_once(
 
 
 def _is_one_number(X: Features) -> bool:
-    if table_shape(X)[1:] not in ((), (1,)):
+    if table_shape(X)[1:] not in ((), (1,)) or is_ragged(X):
         return False
     return not any(isinstance(cell, Sized) for cell in np.asarray(dense(X), object).flat)
 
@@ -170,7 +177,7 @@ def _chance_by_cells(X: Features, hashes: np.ndarray) -> np.ndarray:
     one side may depend on each other in any way, so the most telling of three cuts counts.
     """
     chance, shape = np.zeros(len(hashes)), table_shape(X)
-    if len(shape) != 2:
+    if len(shape) != 2 or is_ragged(X):
         return chance
     for cut in {round(shape[1] * share) for share in (0.25, 0.5, 0.75)} - {0, shape[1]}:
         left = hash_rows(take_columns(X, list(range(cut))))

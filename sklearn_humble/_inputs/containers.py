@@ -28,6 +28,19 @@ def table_shape(X: Features) -> tuple[int, ...]:
     return len(X), *np.shape(np.asarray(X[:1], dtype=object))[1:]
 
 
+def is_ragged(X: Features) -> bool:
+    """Tell a list whose rows differ in their shape, as lists of words do."""
+    return isinstance(X, list | tuple) and len(set(map(_row_shape, X))) > 1
+
+
+def _row_shape(row: object) -> tuple[int, ...]:
+    if isinstance(row, np.ndarray):
+        return row.shape
+    if isinstance(row, list | tuple):
+        return (len(row),)
+    return ()
+
+
 def columns_in(X: Features) -> list[Any]:
     """Return the names of a frame's columns, of whatever type; none for an array."""
     if _is_arrow(X):
