@@ -13,6 +13,7 @@ from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b
 from numbers import Integral
+from pickle import PicklingError
 from typing import Any
 
 import joblib
@@ -22,14 +23,12 @@ from scipy import sparse
 from ._inputs.cells import MISSING, NUMBER, TEXT, parse, text_of, times_in_seconds
 from ._inputs.containers import (
     as_array,
-    as_frame,
-    cells_in,
     chunks,
     column_names,
-    exact_values,
     is_ragged,
     stored_cells,
 )
+from ._inputs.frames import OpenFrame, open_frame
 from ._inputs.types import Features, Matrix
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # Its multiples spread evenly over 64 bits.
@@ -81,12 +80,10 @@ def hash_rows(
         return _hash_sparse(X.tocsr(copy=True), columns, exact)
     if is_ragged(X):
         return np.concatenate([_hash_array(_one_row(row), columns, exact) for row in X])
-    if (frame := as_frame(X)) is not None:
-        values = [
-            cells_in(series.to_list()) if series.dtype.is_nested() else exact_values(series)
-            for series in frame.iter_columns()
-        ]
-        return _hash_frame(values, len(X), column_names(X) if columns else None, exact)
+    if hasattr(X, "iloc") and X.ndim == 2 and not X.columns.is_unique:
+        X = X.set_axis(range(X.shape[1]), axis=1)  # Such names tell no column from another.
+    if (frame := open_frame(X, reuse=True)) is not None:
+        return _hash_frame(frame, column_names(X) if columns else None, exact)
     return _hash_array(as_array(X), columns, exact)
 
 
@@ -105,18 +102,17 @@ def _hash_array(X: np.ndarray, names: list[str] | None, exact: bool) -> np.ndarr
     return sums
 
 
-def _hash_frame(
-    frame: list[np.ndarray], n_rows: int, names: list[str] | None, exact: bool
-) -> np.ndarray:
+def _hash_frame(frame: OpenFrame, names: list[str] | None, exact: bool) -> np.ndarray:
     """Hash the columns of one dtype together: for a few rows, each call is what costs."""
+    values = [column.values for column in frame.columns]
     by_dtype = defaultdict(list)
-    for position, column in enumerate(frame):
+    for position, column in enumerate(values):
         by_dtype[column.dtype].append(position)
-    keys = _column_keys(names, len(frame))
-    sums = np.zeros(n_rows, np.uint64)
+    keys = _column_keys(names, len(values))
+    sums = np.zeros(frame.n_rows, np.uint64)
     for positions in by_dtype.values():
-        for some in _slices(len(positions), cells_each=n_rows):
-            cells = np.stack([frame[position] for position in positions[some]])
+        for some in _slices(len(positions), cells_each=frame.n_rows):
+            cells = np.stack([values[position] for position in positions[some]])
             sums += _terms(_codes(cells, exact), keys[positions[some], None]).sum(axis=0)
     return sums
 
@@ -183,11 +179,10 @@ def _read(cell: object, exact: bool) -> tuple[float, int]:
     if exact and isinstance(cell, str):
         return 0, _digest(text_of(cell))
     if isinstance(cell, Sized) and (exact or not isinstance(cell, str | bytes)):
-        return 0, _digest(joblib.hash(_plain(cell, exact)))
+        return 0, _object_digest(_plain(cell, exact))
     kind, number = parse(cell)
     if kind == TEXT:
-        # The text of an object may leave out much of it.
-        return 0, _digest(joblib.hash(cell) if exact else text_of(cell))
+        return 0, _object_digest(cell) if exact else _digest(text_of(cell))
     if exact and isinstance(cell, Integral | Decimal) and abs(number) >= _EXACT_FLOATS:
         return 0, _digest(str(cell))
     return number, 0
@@ -229,6 +224,14 @@ def _long_vector(cell: Any) -> np.ndarray | None:
     except (TypeError, ValueError):  # It is ragged, or holds more than numbers.
         pass
     return None
+
+
+def _object_digest(cell: object) -> int:
+    """Go by an object's pickle if it has one, since its text may leave out much of it."""
+    try:
+        return _digest(joblib.hash(cell))
+    except (PicklingError, TypeError):
+        return _digest(repr(cell))
 
 
 def _digest(text: str) -> int:

@@ -4,10 +4,11 @@ A model knows a copy of a training row by heart, so copies must share a fold, an
 guarantee must count them once. But rows of a few discrete columns are equal by chance, and
 so are form letters. New rows will repeat those too, so each stands for itself.
 
-Equal rows are copies unless chance explains them, which it does in three ways:
+Equal rows are copies unless chance explains them, which it does in four ways:
 
 - Their cells are common: each half of the row also occurs with other halves.
 - Equal rows of the table often differ in their label, which copies cannot.
+- A row is only a key, such as a product's code, and keys repeat in every class.
 - They are a form letter: far more frequent than the usual row of their class.
 
 Each class is judged by itself, since often only one was oversampled.
@@ -18,10 +19,12 @@ from collections.abc import Sequence, Sized
 import numpy as np
 
 from .._hashes import copy_numbers, hash_rows
+from .._inputs.cells import MISSING, TEXT, parse, text_of
 from .._inputs.containers import (
     count_rows,
     dense,
     is_ragged,
+    stored_cells,
     table_shape,
     take_columns,
     take_rows,
@@ -34,6 +37,9 @@ _FORM_LETTER = 10  # It comes so many times as often as the median row of its cl
 # Fewer distinct rows than these are a list of cases, and no sample that was copied.
 _FEW_IN_A_TABLE = 50
 _FEW_IN_A_CLASS = 10
+_KEY_PARTS = 3  # A key has at most so many words or whole numbers other than 0.
+_KEYS_SEEN = 20
+_CERTAIN = 0.9999  # A key's chance to come again is above this from ten rows on.
 
 
 def find_copies(
@@ -111,8 +117,11 @@ def _originals_of_rows(X: Features, y: np.ndarray) -> np.ndarray:
     hashes, firsts, patterns = np.unique(hash_rows(X), True, True)
     if len(firsts) == len(y):
         return np.arange(len(y))
-    by_cells = _chance_by_cells(take_rows(X, firsts), hashes)
+    distinct = take_rows(X, firsts)
+    by_cells = _chance_by_cells(distinct, hashes)
     chance = np.maximum(by_cells[patterns], _chance_by_labels(patterns, y))
+    if _are_keys(distinct):
+        chance = np.maximum(chance, _chance_by_counts(patterns, y))
     return _originals(patterns, y, chance, fewest=2)
 
 
@@ -152,14 +161,14 @@ def _undo_stacking(patterns: np.ndarray, y: np.ndarray, chance: np.ndarray) -> n
     """Return each row's original, in the classes whose counts all share a factor.
 
     Such a class was stacked on itself, whatever repeats by chance it had before. Only a
-    design that has every combination of its cells equally often is left alone.
+    design, with every combination of cells or every key equally often, is left alone.
     """
     originals = np.arange(len(y))
     for rows in _split_by(y):
         own = _numbered(patterns[rows])
         sizes = np.bincount(own)
         factor = np.gcd.reduce(sizes)
-        is_design = sizes.max() == factor and chance[rows].min() >= 1
+        is_design = sizes.max() == factor and chance[rows].min() > _CERTAIN
         if factor > 1 and len(sizes) >= _FEW_IN_A_CLASS and not is_design:
             # Every `factor` rows of one pattern are one observation.
             observation = own * len(rows) + copy_numbers(own) // factor
@@ -196,6 +205,39 @@ def _chance_by_labels(patterns: np.ndarray, y: np.ndarray) -> float:
     if not is_smaller.any():
         return 0.0
     return float((_count_others(pattern) > 0)[is_smaller].mean())
+
+
+def _are_keys(X: Features) -> bool:
+    """Tell whether rows are short, and hold no measurement such as 0.37."""
+    n_parts = []
+    for position in range(min(count_rows(X), _KEYS_SEEN)):
+        row = stored_cells(take_rows(X, np.array([position])))
+        n_parts.append(sum(map(_count_parts, np.asarray(row, dtype=object).flat)))
+    return bool(np.median(n_parts) <= _KEY_PARTS)
+
+
+def _count_parts(cell: object) -> float:
+    if isinstance(cell, Sized) and not isinstance(cell, str | bytes):
+        return np.inf
+    kind, value = parse(cell)
+    if kind == TEXT:
+        return len(text_of(cell).split())
+    if kind == MISSING or value == 0:
+        return 0
+    return 1 if value.is_integer() else np.inf
+
+
+def _chance_by_counts(patterns: np.ndarray, y: np.ndarray) -> float:
+    """Return Good and Turing's chance that a row comes again, in the least repeated class.
+
+    A row that came c times would be missed by another sample with a chance of exp(-c).
+    """
+    sizes = np.bincount(patterns)[patterns]
+    comes_again = np.where(sizes > 1, 1 - np.exp(-sizes), 0)
+    shares = [
+        comes_again[rows].mean() for rows in _split_by(y) if len(rows) >= _FEW_IN_A_CLASS
+    ]
+    return float(min(shares, default=0))
 
 
 def _are_discoveries(p_values: np.ndarray, n_tests: int) -> np.ndarray:

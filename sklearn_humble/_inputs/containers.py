@@ -215,17 +215,6 @@ def _is_arrow(data: object) -> bool:
     return type(data).__module__.startswith("pyarrow")
 
 
-def exact_values(series: Any) -> np.ndarray:
-    """Return a narwhals series as an array, in which a null has changed no other cell."""
-    dtype = series.dtype
-    if dtype in (nw.Categorical, nw.Enum) and not series.implementation.is_polars():
-        return cells_in(series.to_native())
-    values = series.to_numpy()
-    if values.dtype.kind == "f" and dtype.is_integer() and (abs(values) >= 2**53).any():
-        return cells_in(series.to_list())
-    return values
-
-
 def count_missing(X: Matrix) -> np.ndarray:
     """Return the number of missing cells in each column."""
     if sparse.issparse(X):

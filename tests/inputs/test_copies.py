@@ -59,6 +59,10 @@ def by_chance():
         "a rounded marker": (marker, rng.normal(size=3000) + marker[:, 0] > 2),
         "a catalogue": (X[product], rng.normal(size=3000) + X[product, 0] > 0),
         "a list of cases": (X[product % 20], product % 2),
+        "a code": (product[:, None], product % 2),
+        "codes in turn": (np.arange(3000)[:, None] % 100, np.arange(3000) % 2),
+        "a code's dummies": (sparse.csr_array(np.eye(200)[product]), product % 2),
+        "zip and city": ([[p, f"city{p // 2}"] for p in product], product // 2 % 2),
         "a full design": (design, design.sum(axis=1) % 2),
         "a form letter": (np.r_[X, np.zeros((100, 5))], np.r_[Y, [0] * 100]),
     }
@@ -67,6 +71,12 @@ def by_chance():
 @pytest.mark.parametrize("name", by_chance())
 def test_repeats_by_chance_are_no_copies(name):
     assert find_copies(*by_chance()[name]) is None
+
+
+@pytest.mark.parametrize("how", ["three times", "one class"])
+def test_copies_of_two_whole_numbers_are_found(how):
+    rows = REPEATED[how]
+    assert are_same_sets(find_copies((X[rows, :2] * 1e4).round(), Y[rows]), rows)
 
 
 def test_a_stacked_table_keeps_its_repeats_by_chance():
