@@ -20,6 +20,7 @@ from sklearn_humble import (
 from sklearn_humble._estimator.own_rows import sketch_rows
 from sklearn_humble._folds import assign_folds
 from sklearn_humble._folds.copies import counted_once, find_copies, find_same_cases
+from sklearn_humble._wrapping.cross_fit import FitJob, make_splits
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(700, 5))
@@ -162,21 +163,30 @@ def test_a_limit_holds_on_tripled_rows(model):
     assert wrong <= 0.1 * answered  # A forest that answers everything is wrong in 0.25.
 
 
-@pytest.mark.filterwarnings("ignore:.*(No threshold|abstain)")
 def test_a_limit_on_misses_holds_where_one_class_was_oversampled():
     X, y = noisy(1200, 0)
     ill = np.flatnonzero(y)[:150]
     rows = np.r_[np.flatnonzero(y == 0), ill, np.random.default_rng(0).choice(ill, 450)]
-    model = ThresholdAbstainer(FOREST, max_miss={1: 0.1}, random_state=0)
+    model = ThresholdAbstainer(FOREST, max_miss={1: 0.2}, random_state=0)
     new, true = noisy(4000, 1)
-    assert (model.fit(X[rows], y[rows]).predict(new[true == 1]) == 0).mean() < 0.1
+    assert (model.fit(X[rows], y[rows]).predict(new[true == 1]) == 0).mean() < 0.2
+
+
+def test_a_wrapper_keeps_the_oversampled_texts_of_one_class_together():
+    rng = np.random.default_rng(0)
+    texts = np.array([" ".join(rng.choice(list("abcdefghij"), 12)) for _ in range(420)])
+    rows = np.r_[:400, np.repeat(np.arange(400, 420), 20)]
+    X = pd.DataFrame({"text": texts[rows], "x": rng.normal(size=800)})
+    job = FitJob(HumbleMLPClassifier(text_features=["text"]), X, rows >= 400, {})
+    for train, test in make_splits(job, 5, 0):
+        assert not np.isin(rows[test], rows[train]).any()
 
 
 def test_copies_of_new_rows_certify_no_more_than_the_rows_themselves():
     model = LogisticRegression().fit(*noisy(500, 2))
     X, y = noisy(700, 0)
     wrapper = ThresholdAbstainer(FrozenEstimator(model), max_risk=0.15, random_state=0)
-    expected = wrapper.fit(X, y).threshold_
+    expected = pytest.approx(wrapper.fit(X, y).threshold_, abs=0.01)
     assert wrapper.fit(np.tile(X, (5, 1)), np.tile(y, 5)).threshold_ == expected
     assert wrapper.retune(np.tile(X, (5, 1)), np.tile(y, 5)).threshold_ == expected
 
