@@ -66,7 +66,8 @@ def backtest(
         Whom each row is about, such as a patient. Each period is then judged on groups that
         its model was not trained on: the new ones, and one in five of those that come
         back, whose earlier rows are left out. The intervals count groups, and the groups
-        reach a model whose ``fit`` takes them.
+        reach a model whose ``fit`` takes them. Under a guarantee, which is about a random
+        row of a new group, each group weighs the same in the risks and misses.
 
     Returns
     -------

@@ -208,3 +208,12 @@ def test_a_time_that_holds_most_rows_stays_whole(n_early):
     )
     periods = backtest(MODEL, FRAME.assign(day=days), Y)
     assert periods["start"].tolist() == [n_early]
+
+
+def test_a_guarantee_on_groups_is_judged_by_group():
+    # One patient of the later period has half of its rows, and all of them are wrong.
+    x = np.tile([-2.0, 2.0], 400) + np.random.default_rng(0).normal(0, 0.1, 800)
+    y, patient = (x > 0) ^ (np.arange(800) >= 600), np.minimum(np.arange(800), 600)
+    model = ThresholdAbstainer(LogisticRegression(), max_risk=0.2, random_state=0)
+    periods = backtest(model, x[:, None], y, cv=1, groups=patient)
+    assert_allclose(periods["risk"], 1 / 201)

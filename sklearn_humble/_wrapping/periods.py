@@ -129,6 +129,9 @@ def measure_period(
     `limits.groups`, and the `units` that the intervals count.
     """
     answered, weight = codes < len(classes), np.ones(len(codes))
+    if units is not None and limits.one_per_group:
+        # The promise is about a random row of a new group, so all groups weigh the same.
+        weight = 1 / np.bincount(units)[units]
     risk = share(codes != true, answered, weight, units)
     period = {
         "start": places.min(),
