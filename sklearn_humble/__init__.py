@@ -20,9 +20,8 @@ from ._reviewer import ReviewerAbstainer
 from ._rules.thresholds import choose_threshold
 from ._scorer import abstention_objective
 from ._threshold import ThresholdAbstainer
+from ._version import __version__ as __version__
 from ._wrapping.decide import decide
-
-__version__ = "0.4.0"
 
 __all__ = [
     "CascadeAbstainer",

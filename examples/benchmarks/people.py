@@ -8,6 +8,7 @@ probabilities `p_0` to `p_2`. Three simulated reviewers work through `claim`.
 """
 
 import argparse
+import logging
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -177,6 +178,7 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "The queue has stopped|The labels of the")
+    logging.disable(logging.WARNING)
     simulated = {"banking77": banking77(arguments.banking77), "two classes": two_classes}
     votes, runs = pd.read_csv(arguments.votes), []
 

@@ -8,7 +8,6 @@ import onnx
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
-from .. import __version__
 from .._cascade import CascadeAbstainer
 from .._cost import CostAbstainer
 from .._ensemble import HumbleEnsembleClassifier
@@ -21,6 +20,7 @@ from .._mlp import HumbleMLPClassifier
 from .._novelty import NoveltyAbstainer
 from .._rules.decisions import Reason, reason_names
 from .._threshold import ThresholdAbstainer
+from .._version import __version__
 from .._wrapping.cross_fit import FoldAverage
 from .._wrapping.nesting import is_search, outermost
 from .._wrapping.precomputed import Precomputed

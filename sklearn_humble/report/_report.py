@@ -9,6 +9,7 @@ import numpy as np
 
 from .._inputs.groups import By
 from .._inputs.types import Estimator, Features, Labels, Weights
+from .._version import __version__
 from ..review import ReviewQueue
 from ._figures.cases import Cases
 from ._figures.model import ModelFigures
@@ -115,7 +116,6 @@ def make_report(
     >>> "<h1>Sorting irises</h1>" in report.html
     True
     """
-    from .. import __version__  # The package is still loading when this file is read.
 
     if isinstance(model, ReviewQueue):
         given = {

@@ -145,7 +145,9 @@ def _decide(session: Session, setup: Setup, rows: Rows) -> dict[str, list]:
     routed = policy.route(rows.batch, setup.settings, model=model, places=places)
     if routed.stopped:
         session.warnings.append(routed.stopped)
-        session.news.append((logging.WARNING, f"has stopped. {routed.stopped[:-1]}"))
+        session.news.append(
+            (logging.WARNING, routed.stopped.removeprefix("The queue ")[:-1])
+        )
     elif was_stopped and not policy.stopped(session.desk.classes.names):
         session.news.append((logging.INFO, "has started to answer again"))
 
