@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from .._folds.copies import find_copies
 from .._inputs.cells import TEXT, text_of
 from .._inputs.names import is_missing
 from .._inputs.plain import saved
@@ -92,16 +91,6 @@ def main_texts_of(
     if not texts:
         return None
     return main_texts(texts)
-
-
-def copies_of_texts(
-    X: Features, categorical_features: Any, text_features: Any
-) -> np.ndarray | None:
-    """Return `find_copies` of the texts, or None if X has no text."""
-    texts = main_texts_of(X, categorical_features, text_features)
-    if texts is None:
-        return None
-    return find_copies(X, None, texts)
 
 
 def documents(column: Column) -> list[str]:

@@ -21,7 +21,8 @@ def warn_of_shortfalls(
     choices: list[tuple[Limit, Choice]], limits: Limits, layout: Layout
 ) -> None:
     """Give one warning for all the targets that these thresholds miss."""
-    lines, unexplained = [], []
+    lines: list[str] = []
+    unexplained = []
     for limit, choice in choices:
         if choice.shortfall is None:
             continue
@@ -116,7 +117,9 @@ def warn_of_missed_classes(
         # A limit on the risk also misleads about a class that gets only wrong answers.
         tolerated = max(_HARDLY_EVER, *(limit.level for limit in risks))
         missed |= hardly_ever & (wrong > tolerated * support) & (n_rows >= _FEWEST_ROWS)
-    missed[[limit.label for limit in limits if limit.kind == "max_miss"]] = False
+    for limit in limits:
+        if limit.kind == "max_miss":
+            missed[limit.label] = False
     missed &= ~layout.never_answer
     if not missed.any():
         return

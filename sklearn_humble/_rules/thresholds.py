@@ -7,7 +7,6 @@ chosen. The limits on misses come first, and set the laxest threshold that a cel
 
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -103,8 +102,8 @@ def choose_rule(
     threshold = _as_shown(scale.readable(table), cells, layout)
     point = _operating_point(threshold, held_out, codes, len(layout.classes))
     if any(cell.label is not None for cell in cells):
-        never_referred = (table <= scale.floor).any(axis=0)
-        point["never_referred"] = list(compress(layout.classes, never_referred))
+        never_referred = np.flatnonzero((table <= scale.floor).any(axis=0))
+        point["never_referred"] = [layout.classes[k] for k in never_referred]
 
     if can_pool:
         cuts = _with_new_group(cuts, on_all_rows(_mean_level(cells, by_group)))

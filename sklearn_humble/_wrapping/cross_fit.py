@@ -13,8 +13,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._encode.text import copies_of_texts
-from .._encode.time_order import find_times
+from .._encode.text import main_texts_of
+from .._encode.time_order import find_times, warn_if_rows_follow_a_number
 from .._estimator.base import BaseAbstainer
 from .._estimator.offers import probabilities_only
 from .._folds import Split, assign_folds, forward_splits
@@ -74,9 +74,9 @@ class FitJob(NamedTuple):
         """
         for layer in table_models(clone(self.estimator, safe=False)):
             model, X = layer.model, layer.preview(self.X, self.y)
-            copies = copies_of_texts(X, model.categorical_features, model.text_features)
-            if copies is not None:
-                return copies
+            texts = main_texts_of(X, model.categorical_features, model.text_features)
+            if texts is not None:
+                return find_copies(self.X, self.y, texts)
         return find_copies(self.X, self.y)
 
     def fit(self, *, rule_is_used: bool = False) -> Estimator:
@@ -164,7 +164,13 @@ def _own_splits(
     times = job.times()
     if times is not None:
         return forward_splits(strata, times, n_folds, rng, groups=groups)
-    if guarantee and groups is not None:  # Nor are groups that are stratified by size.
+    # A model of ours gives this warning itself.
+    if not (job.is_frozen or is_pairwise(job.estimator) or table_models(job.estimator)):
+        remedy = (
+            'If so, name the column "time" or make it a date, or pass a splitter as cv.'
+        )
+        warn_if_rows_follow_a_number(job.X, remedy)
+    if guarantee and groups is not None:  # `assign_folds` would stratify by size.
         one_stratum = np.zeros(groups.max() + 1, dtype=np.intp)
         folds = assign_folds(one_stratum, n_folds, rng)[groups]
     else:

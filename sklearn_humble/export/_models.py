@@ -28,7 +28,14 @@ from .._wrapping.reading import probabilities
 from ._graph import Graph, Tensor, total
 from ._own_models import ensemble_probabilities, network_probabilities, unfamiliar
 from ._rows import GraphInputs, Rows
-from ._rules import Opinion, answer_or_abstain, by_cost, by_threshold, within_limits
+from ._rules import (
+    Opinion,
+    answer_or_abstain,
+    by_cost,
+    by_threshold,
+    precomputed_opinion,
+    within_limits,
+)
 from ._steps import convert, transformed
 from ._trees import FORESTS, boosting_probabilities, forest_probabilities
 
@@ -157,7 +164,7 @@ def _mean_opinion(average: FoldAverage, rows: Rows) -> Opinion:
 def _foreign_opinion(model: Estimator, rows: Rows) -> Opinion:
     kind, free = type(model), _no_limits(model)
     if kind is Precomputed:
-        return Opinion(rows.numbers(model, model._find(rows.sample)), free, is_exact=True)
+        return precomputed_opinion(model, rows)
     if kind in FORESTS:
         proba, n_trees = forest_probabilities(model, rows.numbers(model))
         return Opinion(proba, free, is_exact=True, n_votes=n_trees)
