@@ -1,9 +1,9 @@
 """How well ReviewQueue keeps its limits, on real streams and on simulated ones.
 
 Run as: python examples/benchmarks/queue_replay.py tables FOLDER
-        python examples/benchmarks/queue_replay.py retraining FOLDER
         python examples/benchmarks/queue_replay.py steady
         python examples/benchmarks/queue_replay.py fraud
+        python examples/benchmarks/queue_replay.py cuts
         python examples/benchmarks/queue_replay.py intervals
 
 FOLDER holds CSV files, each sorted by a column `time`, with the class in `label`.
@@ -18,7 +18,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
 
 from sklearn_humble import HumbleMLPClassifier, ThresholdAbstainer
 from sklearn_humble.review import ReviewQueue, replay
@@ -80,14 +79,17 @@ class Stream(NamedTuple):
         return proba, y, limit, best_coverage(proba, y, limit)
 
 
-def streams(folder: Path, *sizes: int) -> Iterator[Stream]:
-    """Train on so many rows before the cut at 60% of each table."""
+def streams(
+    folder: Path, *sizes: int, start: float = 0.6, stop: float = 1.0
+) -> Iterator[Stream]:
+    """Train on so many rows before a stream, which lies between two shares of a table."""
     for path in sorted(folder.glob("*.csv*")):
         X = pd.read_csv(path)
         X["time"] = pd.to_datetime(X["time"])
-        y, cut = X.pop("label").to_numpy(), int(0.6 * len(X))
+        y, cut = X.pop("label").to_numpy(), int(start * len(X))
+        later = slice(cut, min(cut + N_LATER, int(stop * len(X))))
         for size in sizes:
-            train, later = slice(max(0, cut - size), cut), slice(cut, cut + N_LATER)
+            train = slice(max(0, cut - size), cut)
             model = HumbleMLPClassifier(random_state=0).fit(X[train], y[train])
             past = {"X_past": X[train], "y_past": y[train]}
             name = f"{path.name.split('.')[0]}, {size}"
@@ -107,24 +109,6 @@ def tables(folder: Path, seeds: int) -> None:
                 )
         print(f"delta={delta}")
         summarize(runs)
-
-
-def retraining(folder: Path, seeds: int) -> None:
-    """Replay each table from 4,000 rows, without and with five retrainings."""
-    fixed, retrained = [], []
-    for stream in streams(folder, 4000):
-        _, _, limit, hindsight = stream.scored()
-        learning = {"retrain_every": -(-len(stream.y) // 6), **stream.past}
-        for seed in range(seeds):
-            queue = ReviewQueue(
-                stream.model, max_risk=limit, audit=AUDIT, random_state=seed
-            )
-            for runs, how in [(fixed, {}), (retrained, learning)]:
-                periods = replay(queue, stream.X, stream.y, **how)
-                runs.append({"stream": stream.name} | outcome(periods, limit, hindsight))
-                runs[-1]["swaps"] = np.sum(periods.get("swapped", 0))
-    summarize(fixed)
-    summarize(retrained)
 
 
 def simulate(seed: int, n_rows: int, kind: str = "true") -> tuple[np.ndarray, np.ndarray]:
@@ -202,45 +186,56 @@ def drive(queue: ReviewQueue, X: Any, y: np.ndarray, size: int = 200) -> pd.Data
     return pd.concat(batches, ignore_index=True)
 
 
-def intervals(seeds: int) -> None:
-    """Count how often the intervals of `status` and `compare` hold the truth."""
+def cuts(seeds: int) -> None:
+    """Rule a rare illness in and out, on 20,000 rows of which 6% are ill.
 
-    def table(seed: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    The best cuts are the fixed ones that keep the two limits with hindsight.
+    """
+    runs, max_risk, max_miss = [], 0.75, 0.05
+    for seed in range(seeds):
         rng = np.random.default_rng(seed)
-        X = rng.normal(size=(n_rows, 3))
-        return X, (rng.random(n_rows) < expit(X @ [2, 1.5, 0])) * 1
-
-    X, y = table(10**6, 400_000)
-    weak, good = (LogisticRegression().fit(X[:5000] * [1, k, 1], y[:5000]) for k in (4, 1))
-    truth = np.diff([best_coverage(m.predict_proba(X), y, 0.1) for m in (weak, good)])[0]
-    for n_rows in (1000, 4000):
-        held = []
-        for seed in range(10 * seeds):
-            X, y = table(seed, n_rows)
-            queue = ReviewQueue(weak, max_risk=0.1, audit=AUDIT, random_state=seed)
-            routed = drive(queue, X, y, size=1000)
-            risk = (routed["answer"] != y)[~routed["abstained"]].mean()
-            status, result = queue.status(), queue.compare(good, X, range(n_rows))
-            in_status = status.risk_low <= risk <= status.risk_high
-            held.append([in_status, result.low <= truth <= result.high, result.low > 0])
-        shares = dict(
-            zip(
-                ["status", "compare", "better"],
-                np.mean(held, 0).round(2).tolist(),
-                strict=True,
-            )
+        y = (rng.random(20_000) < 0.06) * 1
+        p = expit(1.2 * (rng.normal(size=len(y)) + 1.2 * y) - 0.72 + logit(0.06))
+        queue = scores_queue(2, seed, max_risk={1: max_risk}, max_miss={1: max_miss})
+        answer = drive(queue, np.column_stack([1 - p, p]), y)["answer"].to_numpy()
+        n_found, n_ruled_in = y[np.argsort(-p)].cumsum(), np.arange(1, len(y) + 1)
+        most_found = n_found[n_found >= (1 - max_risk) * n_ruled_in].max()
+        most_ruled_out = np.sum(p < np.quantile(p[y == 1], max_miss))
+        runs.append(
+            {
+                "risk/limit": np.mean(y[answer == 1] == 0) / max_risk,
+                "misses/limit": np.mean(answer[y == 1] == 0) / max_miss,
+                "found/best": y[answer == 1].sum() / most_found,
+                "ruled out/best": np.sum(answer == 0) / most_ruled_out,
+            }
         )
-        print(f"{n_rows:,} rows, a true difference of {truth:.2f}: {shares}", flush=True)
+    print(pd.DataFrame(runs).agg(["mean", "max"]).round(3).to_string())
+
+
+def intervals(seeds: int) -> None:
+    """Count how often the interval of `status` holds the true risk, once no audit waits."""
+    for audit in (AUDIT, {0: 1, 1: 0.05}):
+        for n_rows in (1000, 4000):
+            n_held, n_runs = 0, 10 * seeds
+            for seed in range(n_runs):
+                proba, y = simulate(seed, n_rows, "flipped")
+                queue = scores_queue(2, seed, max_risk=0.1)
+                queue.audit = audit
+                routed = drive(queue, proba, y, size=1000)
+                risk = (routed["answer"] != y)[~routed["abstained"]].mean()
+                status = queue.status()
+                n_held += status.risk_low <= risk <= status.risk_high
+            print(f"audit={audit}, {n_rows:,} rows: {n_held} of {n_runs}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    for command in (tables, retraining, steady, fraud, intervals):
+    for command in (tables, steady, fraud, cuts, intervals):
         options = commands.add_parser(command.__name__)
         options.set_defaults(command=command)
         options.add_argument("--seeds", type=int, default=6)
-        if command in (tables, retraining):
+        if command is tables:
             options.add_argument("folder", type=Path)
     arguments = vars(parser.parse_args())
     warnings.simplefilter("ignore", UserWarning)  # The streams are meant to change.

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-_NEW_FIELDS_AT = 21  # the offset in a note of "audited" and "stratum"
+_NEW_FIELDS_AT = 21  # the offset in a note of "audited", "stratum" and "stage"
 _OLD_SUMS = (
     *("rows", "answers", "base", "allowed", "expected"),
     *("weight", "squared_weight", "harm", "surprise"),
@@ -35,7 +35,7 @@ def note_type(version: int, n_entries: int, n_classes: int) -> np.dtype:
         ("answered", "?"),
     ]
     if version == 2:
-        fields += [("audited", "?"), ("stratum", "u1")]
+        fields += [("audited", "?"), ("stratum", "u1"), ("stage", "u1")]
     fields += [
         ("chance", "<f4"),
         ("account", "<i4", (n_entries,)),
@@ -82,13 +82,13 @@ def _load(blob: bytes) -> dict:
 
 
 def upgrade_note(note: bytes) -> bytes:
-    """Convert a record's note. All rows so far are in stratum 0."""
+    """Convert a record's note. All rows so far are of stratum 0 and stage 0."""
     note = bytes(note)
     n_entries = int.from_bytes(note[:2], "little")
     # Only a row whose label was asked for has log-probabilities after its entries.
     is_asked = len(note) > _NEW_FIELDS_AT + 4 + 14 * n_entries
     is_audited = is_asked and note[_NEW_FIELDS_AT - 1] != 0
-    return note[:_NEW_FIELDS_AT] + bytes([is_audited, 0]) + note[_NEW_FIELDS_AT:]
+    return note[:_NEW_FIELDS_AT] + bytes([is_audited, 0, 0]) + note[_NEW_FIELDS_AT:]
 
 
 def upgrade_tally(blob: bytes) -> bytes:
@@ -147,11 +147,17 @@ def upgrade_parts(
         for notes in (window["notes"], pending["notes"])
         for chance in notes["chance"][notes["answered"]].tolist()
     ]
+    for scoring in plan["scorings"]:
+        scoring["stages"] = [scoring.pop("recalibration") | {"first_scale": 0.0}]
+    ledger["history"] = [history | {"type": "BlockSums", "sums": history["sums"][:, 0]}]
     plan |= {
-        "signature": "",  # The next call then fills in the strata and the lowest audits.
+        "signature": "",  # The next call then fills in the tables that are empty.
         "merged_into": np.zeros(0, np.int64),
+        "thresholds": np.pad(plan["thresholds"], (0, n_accounts - len(plan["thresholds"]))),
         "last_levels": plan["levels"],
         "lowest_audits": np.zeros(n_accounts),
+        "low_accounts": [],
+        "low_classes": np.zeros(0, np.int64),
         "audit_rates": rates[-1:],
         "strata": np.zeros(0, np.uint8),
         "priority_rows": np.full(len(plan["priorities"]), -1.0),

@@ -200,7 +200,7 @@ def test_a_queue_over_its_limit_distrusts_rows_that_only_seemed_safe():
             # The recalibration is as blind to the burst of errors as it was before it.
             plan = session.policy.get(Plan)
             blind = Recalibration.identity().widened(1, 2)
-            scorings = [replace(plan.scorings[0], recalibration=blind)]
+            scorings = [replace(plan.scorings[0], stages=[blind])]
             session.policy.put(replace(plan, scorings=scorings))
         return coverage(queue.route(np.tile([0.98, 0.02], (1000, 1))))
 

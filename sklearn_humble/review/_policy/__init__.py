@@ -1,19 +1,19 @@
 """The queue's policy: which rows to answer, and what to learn from their labels.
 
-1. `recalibration.py` turns a model's scores into chances of error. `memory.py` keeps the
-   labels that it is fitted to.
+1. `recalibration.py` turns a model's scores into chances of error. `scores.py` does so for
+   each stage of a cascade, and `memory.py` keeps the labels that it is fitted to.
 2. `accounts.py` sums each limit's harm, from a note on each row (`notes.py`), and
    `estimates.py` reports it.
 3. `controller.py` lowers each limit's aim by its debt.
-4. `thresholds.py` finds the laxest thresholds that meet the aims, and `routing.py` applies
-   them.
+4. `thresholds.py` and `low_cuts.py` find the laxest thresholds that meet the aims. They
+   become part of the plan (`plan.py`), which `routing.py` applies to a batch (`batch.py`).
 
 Those are pure functions, and `parameters.py` has all their constants. `Policy` calls them
 in turn. It loads the parts of the state (`state.py`) that a call needs, and collects the
 new ones for its caller to store.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -21,12 +21,14 @@ import numpy as np
 
 from ..._inputs.checks import warn
 from ..._inputs.names import shown
-from ..._rules.decisions import Decisions, Reason
-from . import controller, estimates, parameters, routing, state, thresholds
+from ..._rules.decisions import Decisions
+from . import controller, estimates, low_cuts, parameters, routing, state, thresholds
 from .accounts import (
     NO_LABEL,
     Ledger,
     Sums,
+    Tally,
+    Terms,
     Verdicts,
     add_tallies,
     by_account,
@@ -39,6 +41,7 @@ from .batch import Batch, Proposal
 from .memory import Labelled, refitted
 from .notes import (
     Notes,
+    chances_of_harm,
     joined,
     merged_places,
     no_notes,
@@ -125,21 +128,35 @@ class Policy:
         self, batch: Batch, settings: Settings, *, model: int, places: np.ndarray
     ) -> Routed:
         """Decide a batch, and choose the rows whose labels are asked for."""
-        proposal, notes = self._assess(batch, settings, model, places)
+        group = self._prepare(settings, model, places, batch.groups or [])
+        if batch.groups is None:
+            group = np.zeros(len(batch.stakes), np.intp)
         plan, pending = self.get(Plan), self.get(Pending)
+
+        def assess(plan: Plan) -> tuple[Proposal, Notes]:
+            scoring = cast(Scoring, plan.scoring(model))
+            return routing.assess(plan, scoring, batch, places, group, pending.n_routed)
+
+        proposal, notes = assess(plan)
+        if cast(Scoring, plan.scoring(model)).is_new:
+            plan = with_unit(plan, model, joined([self._window(), notes]))
+            self.put(plan)
+            proposal, notes = assess(plan)
         # The row count makes each call's draws new, and the same after a reload.
         rng = np.random.default_rng([plan.seed, pending.n_routed])
 
         was_stopped = set(plan.stopped)
         is_due = plan.stale or len(pending.notes) + len(notes) >= parameters.ROWS_PER_PLAN
         if is_due:
-            plan, lots = self._replan(notes, settings.delta, rng)
+            plan, lots = self._replan(batch, notes, settings, places, rng)
+            if routing.has_low_cuts(plan, batch):  # The guesses follow the new cuts.
+                proposal, notes = assess(plan)
         else:
             lots = rng.random(len(notes))
 
         priority = routing.priorities(batch, proposal, notes)
         decisions = routing.decide(plan, batch, settings, proposal, notes, lots, priority)
-        answered = decisions.reason == Reason.ANSWERED
+        answered = decisions.codes < len(places)
         audit_rate = settings.audit[proposal.guess]
         columns = routing.ask(plan, answered, audit_rate, priority, batch.capacity, rng)
         reviews, audits = ~(answered | columns["overflow"]), columns["audit"]
@@ -197,53 +214,43 @@ class Policy:
         self.put(with_scoring(plan, model, self.get(Pending).n_routed))
         return group
 
-    def _assess(
-        self, batch: Batch, settings: Settings, model: int, places: np.ndarray
-    ) -> tuple[Proposal, Notes]:
-        """Return the decisions on a batch before any limit, and its notes."""
-        group = self._prepare(settings, model, places, batch.groups or [])
-        if batch.groups is None:
-            group = np.zeros(len(batch.stakes), np.intp)
-        pending = self.get(Pending)
-
-        def assess(plan: Plan) -> tuple[Proposal, Notes]:
-            scoring = cast(Scoring, plan.scoring(model))
-            return routing.assess(plan, scoring, batch, places, group, pending.n_routed)
-
-        plan = self.get(Plan)
-        if cast(Scoring, plan.scoring(model)).is_new:
-            _, notes = assess(plan)
-            earlier = self.get(Window).plus(pending.notes).notes
-            plan = with_unit(plan, model, joined([earlier, notes]))
-            self.put(plan)
-        return assess(plan)
-
     def _replan(
-        self, notes: Notes, delta: float | None, rng: np.random.Generator
+        self,
+        batch: Batch,
+        notes: Notes,
+        settings: Settings,
+        places: np.ndarray,
+        rng: np.random.Generator,
     ) -> tuple[Plan, np.ndarray]:
         """Set the thresholds on the window that ends with a batch. Also return its lots."""
         plan, ledger = self.get(Plan), self.get(Ledger)
-        sums = sums_of(self._whole_ledger().sums, len(plan.levels))
+        sums = sums_of(self._whole_tally(), len(plan.levels))
         aims, written_off = controller.aims(
             sums,
             ledger.written_off,
             plan.levels,
             notes,
             plan.lowest_audits,
-            delta,
+            settings.delta,
             plan.optimism,
         )
         self.put(replace(ledger, written_off=written_off))
         floors = controller.floors(sums, plan.levels, plan.optimism)
 
-        is_typical = ~notes["atypical"]
-        earlier = self.get(Window).plus(self.get(Pending).notes).notes
+        is_typical, earlier = ~notes["atypical"], self._window()
         n_surplus = max(0, len(earlier) + is_typical.sum() - parameters.WINDOW)
-        earlier = thresholds.rescored(plan, earlier[n_surplus:])
+        earlier = earlier[n_surplus:]
+        earlier["p"] = chances_of_harm(earlier, thresholds.recalibrated(plan, earlier))
         earlier_lots, lots = rng.random(len(earlier)), rng.random(len(notes))
         window = joined([earlier, notes[is_typical]])
-        window_lots = np.append(earlier_lots, lots[is_typical])
-        return thresholds.with_thresholds(plan, window, window_lots, aims, floors), lots
+        problem = plan, window, np.append(earlier_lots, lots[is_typical]), aims, floors
+        if routing.has_low_cuts(plan, batch):
+            return low_cuts.with_low_cuts(*problem, places[settings.never_answer]), lots
+        return thresholds.with_thresholds(*problem), lots
+
+    def _window(self) -> Notes:
+        """Return a copy of the latest typical rows, the pending ones included."""
+        return self.get(Window).plus(self.get(Pending).notes).notes
 
     def _enter_pending(self) -> None:
         """Move the pending rows into the ledger and the window."""
@@ -368,7 +375,10 @@ class Policy:
 
     def history(self) -> dict[str, np.ndarray]:
         """Return the columns of `ReviewQueue.history_`."""
-        return estimates.history_columns(self._whole_ledger().history)
+        ledger = self.get(Ledger)
+        for notes, terms in self._unentered():
+            ledger = ledger.plus(notes, terms)
+        return estimates.history_columns(ledger.by_block())
 
     def tally(
         self,
@@ -391,7 +401,7 @@ class Policy:
         All rows show the limits in force. A tally shows those that its rows fell under.
         """
         plan = self.get(Plan)
-        table = self._whole_ledger().sums if tally is None else state.load(tally)
+        table = self._whole_tally() if tally is None else state.load(tally)
         table = add_tallies(empty_tally(len(plan.levels)), table)
         n_rows = Sums(*table).rows.sum(axis=0)
         if tally is None:
@@ -415,13 +425,18 @@ class Policy:
             "stopped": self.stopped(classes.tolist()),
         }
 
-    def _whole_ledger(self) -> Ledger:
-        """Return the ledger with the pending rows and the latest labels in it."""
-        ledger, pending, arrivals = self.get(Ledger), self.get(Pending), self.get(Arrivals)
+    def _whole_tally(self) -> Tally:
+        """Return the sums of all rows and labels so far."""
+        total = self.get(Ledger).sums
+        for notes, terms in self._unentered():
+            total = add_tallies(total, by_account(notes, terms))
+        return total
+
+    def _unentered(self) -> Iterator[tuple[Notes, Terms]]:
+        """Yield what the pending rows and the latest labels will add to the ledger."""
+        pending, arrivals = self.get(Pending), self.get(Arrivals)
         if len(pending.notes):
-            ledger = ledger.plus(pending.notes, routed_terms(pending.notes))
+            yield pending.notes, routed_terms(pending.notes)
         if len(arrivals.notes):
             into = self.get(Plan).merged_into
-            terms = verdict_terms(arrivals.notes, arrivals.verdicts, into)
-            ledger = ledger.plus(arrivals.notes, terms)
-        return ledger
+            yield arrivals.notes, verdict_terms(arrivals.notes, arrivals.verdicts, into)

@@ -18,13 +18,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..._block_sums import BlockSums
 from .notes import NO_CLASS, OVERALL, Notes, merged_places
 from .notes import unpacked as unpacked
 
 Tally: TypeAlias = np.ndarray  # (len(Sums._fields), n_strata, n_accounts or n_blocks)
 Terms: TypeAlias = np.ndarray  # (len(Sums._fields), n_rows, n_entries)
 NO_LABEL, SKIPPED = -1, -2
-_FIRST_BLOCK_SIZE, _N_BLOCKS = 100, 256
+_N_BLOCKS = 256  # of the history
 
 
 class Verdicts(NamedTuple):
@@ -180,37 +181,18 @@ def sums_of(tally: Tally, n_accounts: int) -> Sums:
 
 def by_account(notes: Notes, terms: Terms) -> Tally:
     """Sum the terms of the notes' entries for each stratum and account."""
+    n_strata = int(notes["stratum"].max(initial=0)) + 1
     # Shifted by one, the entries of no account fall into a first column, which is cut.
-    columns = notes["account"] + 1
-    return _summed(terms, notes["stratum"], columns, columns.max(initial=1) + 1)[:, :, 1:]
+    n_columns = int(notes["account"].max(initial=0)) + 2
+    cells = notes["stratum"].astype(np.intp)[:, None] * n_columns + notes["account"] + 1
+    sums = [
+        np.bincount(cells.ravel(), term.ravel(), n_strata * n_columns) for term in terms
+    ]
+    return np.array(sums, np.float64).reshape(-1, n_strata, n_columns)[:, :, 1:]
 
 
-def _summed(terms: Terms, stratum: np.ndarray, column: np.ndarray, n_columns: int) -> Tally:
-    """Sum terms by their (n_rows,) strata and their (n_rows, n_entries) columns."""
-    n_strata = int(stratum.max(initial=0)) + 1
-    cells = (stratum.astype(np.intp)[:, None] * n_columns + column).ravel()
-    sums = [np.bincount(cells, term.ravel(), n_strata * n_columns) for term in terms]
-    return np.array(sums, np.float64).reshape(len(terms), n_strata, n_columns)
-
-
-@dataclass(frozen=True)
-class History:
-    """The sums of account 0, in a bounded number of blocks of consecutive rows."""
-
-    block_size: int = _FIRST_BLOCK_SIZE
-    sums: Tally = field(default_factory=empty_tally)  # with a column for each block
-
-    def plus(self, notes: Notes, terms: Terms) -> "History":
-        """Add the notes' terms to their rows' blocks, which double in size when full."""
-        size, sums = self.block_size, self.sums
-        while notes["row"].max(initial=0) >= size * _N_BLOCKS:
-            size *= 2
-            sums = add_tallies(sums[:, :, ::2], sums[:, :, 1::2])
-        block = notes["row"][:, None] // size
-        added = _summed(
-            terms[:, :, OVERALL], notes["stratum"], block, block.max(initial=0) + 1
-        )
-        return History(size, add_tallies(sums, added))
+def _no_history() -> BlockSums:
+    return BlockSums.empty(len(Sums._fields), _N_BLOCKS)
 
 
 @dataclass(frozen=True)
@@ -220,9 +202,21 @@ class Ledger:
     sums: Tally = field(default_factory=empty_tally)
     # (n_accounts,) The part of each debt that the controller ignores; negative for credit.
     written_off: np.ndarray = field(default_factory=lambda: np.zeros(1))
-    history: History = field(default_factory=History)
+    # For each stratum, the sums of account 0 in blocks of consecutive rows.
+    history: list[BlockSums] = field(default_factory=lambda: [_no_history()])
 
     def plus(self, notes: Notes, terms: Terms) -> "Ledger":
         """Add the notes' terms to the sums and to the history."""
         sums = add_tallies(self.sums, by_account(notes, terms))
-        return replace(self, sums=sums, history=self.history.plus(notes, terms))
+        blank = replace(_no_history(), block_size=self.history[0].block_size)
+        history = self.history + [blank] * (sums.shape[1] - len(self.history))
+        # Each stratum is given every row, so that all keep one size of block.
+        history = [
+            blocks.plus(notes["row"], terms[:, :, OVERALL] * (notes["stratum"] == stratum))
+            for stratum, blocks in enumerate(history)
+        ]
+        return replace(self, sums=sums, history=history)
+
+    def by_block(self) -> Tally:
+        """Return the history as a tally with a column for each block."""
+        return np.stack([blocks.sums for blocks in self.history], axis=1)

@@ -56,8 +56,11 @@ class Batch(NamedTuple):
             batch = batch._replace(groups=[self.groups[i] for i in rows])
         return batch
 
-    def propose(self, proba: np.ndarray) -> Proposal:
-        """Decide on (n_rows, K) recalibrated probabilities, as if there were no limit."""
+    def propose(self, proba: np.ndarray, ruled_in: np.ndarray | None = None) -> Proposal:
+        """Decide on (n_rows, K) recalibrated probabilities, as if there were no limit.
+
+        `ruled_in` has the class whose low cut each row passes, or -1.
+        """
         opinion, top = self.opinion, self.opinion.proba.argmax(axis=1)
         if self.own is not None:
             decisions = self.own
@@ -70,10 +73,15 @@ class Batch(NamedTuple):
         else:
             # A row that the model itself puts in a forbidden class stays forbidden.
             guess = np.where(opinion.never_answer[top], top, proba.argmax(axis=1))
-            decisions = Decisions.of(opinion._replace(proba=proba), guess)
+            confidence = proba.max(axis=1)
+            if ruled_in is not None:
+                rows = np.flatnonzero(ruled_in >= 0)
+                guess[rows], confidence[rows] = ruled_in[rows], proba[rows, ruled_in[rows]]
+            opinion = opinion._replace(proba=proba)
+            decisions = Decisions.of(opinion, guess, confidence=confidence)
         if self.fills:
             return Proposal(decisions, guess, opinion.answerable(guess))
-        return Proposal(decisions, guess, decisions.reason == Reason.ANSWERED)
+        return Proposal(decisions, guess, decisions.codes < proba.shape[1])
 
     def expected_costs(self, proba: np.ndarray) -> np.ndarray:
         """Return the (n_rows, K + 1) expected cost of each answer, and of an abstention."""
@@ -130,8 +138,11 @@ def read_batch(
         )
 
     if len(settings.classes) < len(columns):  # Some of the model's classes were merged.
-        proba = opinion.proba @ np.eye(len(settings.classes))[columns]
+        merge = np.eye(len(settings.classes))[columns]
+        proba = opinion.proba @ merge
         opinion = opinion._replace(proba=proba, never_answer=settings.never_answer)
+        if opinion.first_proba is not None:
+            opinion = opinion._replace(first_proba=opinion.first_proba @ merge)
         if own is not None:
             codes = np.append(columns, len(settings.classes))[own.codes]
             own = Decisions.of(opinion, codes, own.reason, own.confidence, own.threshold)

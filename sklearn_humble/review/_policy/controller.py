@@ -76,9 +76,12 @@ def aims(
     horizon = np.clip(allowed / 2, parameters.SHORTEST_HORIZON, parameters.LONGEST_HORIZON)
     # A batch that is longer than the horizon would repay more than is owed.
     horizon = np.maximum(horizon, levels * _largest_base(batch, len(levels)))
+    # Above a level of one half it is the right answers that are rare, and their count that
+    # varies. Margins and bounds are then measured on those, and shrink by these odds.
+    odds = (1 - levels) / np.maximum(levels, 1 - levels)
     owed = debt(sums)
     if delta is not None:
-        owed = owed + margin(sums, horizon, audit, delta)
+        owed = owed + np.sqrt(odds) * margin(sums, horizon, audit, delta)
 
     # Anti-windup: credit beyond one horizon is written off, so that a long calm cannot
     # excuse a bad spell.
@@ -90,9 +93,9 @@ def aims(
         [0, parameters.MATURE_ERRORS],
         [parameters.LOWEST_FIRST_AIM, parameters.LOWEST_AIM],
     )
-    share = 1 - (owed - written_off) / horizon
-    share = np.clip(share, lowest / optimism, parameters.HIGHEST_AIM)
-    return share * levels, written_off
+    most_down, most_up = 1 - lowest / optimism, parameters.HIGHEST_AIM - 1
+    change = np.clip((written_off - owed) / horizon, -odds * most_down, odds * most_up)
+    return (1 + change) * levels, written_off
 
 
 def _largest_base(batch: Notes, n_accounts: int) -> np.ndarray:

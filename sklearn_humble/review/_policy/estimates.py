@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...metrics._intervals import share_interval
-from .accounts import History, Sums, ratio
+from .accounts import Sums, Tally, ratio
 
 
 class Estimate(NamedTuple):
@@ -107,10 +107,10 @@ def limit_columns(sums: Sums, levels: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def history_columns(history: History) -> dict[str, np.ndarray]:
+def history_columns(blocks: Tally) -> dict[str, np.ndarray]:
     """Return the columns of a backtest, with a row for each block that has rows."""
-    has_rows = Sums(*history.sums).rows.sum(axis=0) > 0
-    sums = Sums.of(history.sums[:, :, has_rows])
+    has_rows = Sums(*blocks).rows.sum(axis=0) > 0
+    sums = Sums.of(blocks[:, :, has_rows])
     total = sums.pooled()
     n_rows = total.rows.astype(np.int64)
     stop = n_rows.cumsum()

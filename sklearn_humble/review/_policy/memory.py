@@ -14,10 +14,12 @@ from .notes import (
     merged_places,
     no_notes,
     resized,
+    shape_of,
     with_merged_classes,
 )
 from .plan import Plan
-from .recalibration import Recalibration, later_labels, recalibrate
+from .recalibration import Recalibration, later_labels
+from .scores import Scores
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Labelled:
         others = self.without(notes["row"])
         has_scores = (notes["log_p"] > LOWEST_LOG).any(axis=1)  # A model may give only 0.
         is_usable = has_scores & (labels != NO_LABEL)
-        new = resized(notes[is_usable], 1, notes["log_p"].shape[1])
+        new = resized(notes[is_usable], 1, *shape_of(notes)[1:])
         notes = joined([others.notes, new])
         labels = np.append(others.labels, labels[is_usable]).astype(np.int32)
         kept = np.argsort(notes["row"], kind="stable")
@@ -77,23 +79,22 @@ def refitted(plan: Plan, labelled: Labelled, delay: int) -> Plan:
     for scoring in plan.scorings:
         is_in_use = scoring.last_row > plan.last_row - parameters.WINDOW
         if is_in_use:
-            recalibration = _fit(labelled, scoring.model, delay).widened(*plan.shape)
-            scoring = replace(scoring, recalibration=recalibration)
+            scoring = replace(scoring, stages=_fit(labelled, scoring.model, delay))
+            scoring = scoring.widened(*plan.shape)
         scorings.append(scoring)
     return replace(plan, scorings=scorings, optimism=optimism(labelled), stale=True)
 
 
-def _fit(labelled: Labelled, model: int, delay: int) -> Recalibration:
+def _fit(labelled: Labelled, model: int, delay: int) -> list[Recalibration]:
     """Fit one model's recalibration. It leans on others' labels until it has its own."""
     notes = labelled.notes
     if not len(notes):
-        return Recalibration.identity()
+        return [Recalibration.identity()]
     is_own = notes["model"] == model
     others = parameters.OTHER_MODELS_WEIGHT / (1 + is_own.sum() / parameters.OWN_LABELS)
     weight = np.where(is_own, 1, others)
-    group = notes["group"].astype(np.intp)
     half_life = _half_life(labelled, delay)
-    return recalibrate(notes["log_p"], group, labelled.labels, weight, half_life)
+    return Scores.of_notes(notes).recalibrate(labelled.labels, weight, half_life)
 
 
 def _half_life(labelled: Labelled, delay: int) -> int:

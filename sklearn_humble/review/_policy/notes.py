@@ -21,7 +21,7 @@ LOWEST_LOG = -700.0  # It stands for the logarithm of 0.
 
 
 @lru_cache
-def note_type(n_entries: int, n_classes: int) -> np.dtype:
+def note_type(n_entries: int, n_classes: int, n_later: int = 0) -> np.dtype:
     """Return the layout of a note. It is stored, so a change needs a new schema."""
     return np.dtype(
         [
@@ -35,42 +35,56 @@ def note_type(n_entries: int, n_classes: int) -> np.dtype:
             ("answered", "?"),
             ("audited", "?"),
             ("stratum", "u1"),  # the place of its audit rate in `Plan.audit_rates`
+            ("stage", "u1"),  # the last stage of a cascade that saw the row, from 0
             ("chance", "<f4"),  # of being asked for its label
             ("account", "<i4", (n_entries,)),
             ("missed", "<i2", (n_entries,)),  # the class of a limit on misses
             ("level", "<f4", (n_entries,)),  # of the entry's limit
             ("p", "<f4", (n_entries,)),  # the chance of that class, or else of an error
-            ("log_p", "<f4", (n_classes,)),  # the model's own log-probabilities
+            ("log_p", "<f4", (n_classes,)),  # by the model, or by its first stage
+            ("later_log_p", "<f4", (n_later,)),  # by that last stage, if it is a later one
         ]
     )
+
+
+_STAGE_OFFSET = dict(note_type(0, 0).fields or {})["stage"][1]
 
 
 def no_notes(n_entries: int = FIRST_MISS) -> Notes:
     return np.zeros(0, note_type(n_entries, 0))
 
 
-def shape_of(notes: Notes) -> tuple[int, int]:
-    """Return the notes' numbers of entries and of classes."""
-    return notes["account"].shape[1], notes["log_p"].shape[1]
+def shape_of(notes: Notes) -> tuple[int, int, int]:
+    """Return the arguments of the notes' `note_type`."""
+    fields = notes.dtype
+    return (
+        fields["account"].shape[0],
+        fields["log_p"].shape[0],
+        fields["later_log_p"].shape[0],
+    )
 
 
 def joined(parts: Sequence[Notes]) -> Notes:
-    """Concatenate notes, of which some may have fewer entries or classes."""
-    shapes = [shape_of(part) for part in parts]
-    n_entries = max(shape[0] for shape in shapes)
-    n_classes = max(shape[1] for shape in shapes)
+    """Concatenate notes, of which some may have fewer entries, classes or stages."""
+    n_entries, n_classes, n_later = map(max, zip(*map(shape_of, parts), strict=True))
+    if n_later:
+        n_later = n_classes
     # Joining bytes is several times as fast as np.concatenate is on records.
-    data = [resized(part, n_entries, n_classes).tobytes() for part in parts if len(part)]
-    return np.frombuffer(bytearray().join(data), note_type(n_entries, n_classes))
+    data = bytearray()
+    for part in parts:
+        if len(part):
+            data += resized(part, n_entries, n_classes, n_later).tobytes()
+    return np.frombuffer(data, note_type(n_entries, n_classes, n_later))
 
 
-def resized(notes: Notes, n_entries: int, n_classes: int) -> Notes:
+def resized(notes: Notes, n_entries: int, n_classes: int, n_later: int) -> Notes:
     """Cut or pad the notes. A new entry has no account, and a new class no probability."""
-    if shape_of(notes) == (n_entries, n_classes):
+    layout = note_type(n_entries, n_classes, n_later)
+    if notes.dtype == layout:
         return notes
-    result = np.zeros(len(notes), note_type(n_entries, n_classes))
+    result = np.zeros(len(notes), layout)
     result["account"] = NO_ACCOUNT
-    result["log_p"] = LOWEST_LOG
+    result["log_p"] = result["later_log_p"] = LOWEST_LOG
     for name in notes.dtype.names or ():
         if notes[name].ndim == 1:
             result[name] = notes[name]
@@ -82,26 +96,28 @@ def resized(notes: Notes, n_entries: int, n_classes: int) -> Notes:
 
 
 def packed(notes: Notes, is_asked: np.ndarray) -> list[bytes]:
-    """Return each note as bytes. Only rows that will get a label keep their `log_p`."""
+    """Return each note as bytes, without the scores that nothing will be learnt from."""
+    n_entries, n_classes, _ = shape_of(notes)
+    n_score_arrays = is_asked * np.where(notes["stage"] > 0, 2, 1)
+    sizes = note_type(n_entries, 0).itemsize + 4 * n_classes * n_score_arrays
     blobs = notes.view(f"V{notes.itemsize}").tolist()
-    size_without_log_p = note_type(shape_of(notes)[0], 0).itemsize
-    for i in np.flatnonzero(~is_asked).tolist():
-        blobs[i] = blobs[i][:size_without_log_p]
-    return blobs
+    return [blob[:size] for blob, size in zip(blobs, sizes.tolist(), strict=True)]
 
 
 def unpacked(blobs: Sequence[bytes]) -> Notes:
     """Undo `packed`, also for notes of several batches, whose layouts may differ."""
-    # A note starts with its number of entries, and its size then tells that of classes.
-    by_layout: dict[tuple[bytes, int], list[int]] = {}
+    # A note starts with its number of entries. Its stage and its size tell the rest.
+    by_layout: dict[tuple[bytes, bool, int], list[int]] = {}
     for i, blob in enumerate(blobs):
-        by_layout.setdefault((bytes(blob[:2]), len(blob)), []).append(i)
+        key = bytes(blob[:2]), blob[_STAGE_OFFSET] > 0, len(blob)
+        by_layout.setdefault(key, []).append(i)
     parts, positions = [no_notes()], []
-    for (head, size), members in by_layout.items():
+    for (head, is_later, size), members in by_layout.items():
         n_entries = int.from_bytes(head, "little")
-        n_classes = (size - note_type(n_entries, 0).itemsize) // 4
+        n_scores = (size - note_type(n_entries, 0).itemsize) // 4
+        n_later = n_scores // 2 if is_later else 0
         data = b"".join([blobs[i] for i in members])
-        parts.append(np.frombuffer(data, note_type(n_entries, n_classes)))
+        parts.append(np.frombuffer(data, note_type(n_entries, n_scores - n_later, n_later)))
         positions += members
     return joined(parts).take(np.argsort(positions))
 
@@ -140,13 +156,14 @@ def with_merged_classes(notes: Notes, into: np.ndarray) -> Notes:
     moved = np.flatnonzero(into != np.arange(len(into)))
     if not len(moved):
         return notes
-    n_entries, n_classes = shape_of(notes)
-    notes = resized(notes, n_entries, max(n_classes, into[moved].max() + 1)).copy()
+    n_entries, n_classes, n_later = shape_of(notes)
+    n_classes = max(n_classes, into[moved].max() + 1)
+    notes = resized(notes, n_entries, n_classes, n_classes if n_later else 0).copy()
     notes["guess"] = merged_places(notes["guess"], into)
     notes["missed"] = merged_places(notes["missed"], into)
-    log_p = notes["log_p"]
-    for old in moved[moved < log_p.shape[1]]:
-        rows = log_p[:, old] > LOWEST_LOG
-        log_p[rows, into[old]] = np.logaddexp(log_p[rows, into[old]], log_p[rows, old])
-        log_p[:, old] = LOWEST_LOG
+    for log_p in (notes["log_p"], notes["later_log_p"]):
+        for old in moved[moved < log_p.shape[1]]:
+            rows, new = log_p[:, old] > LOWEST_LOG, into[old]
+            log_p[rows, new] = np.logaddexp(log_p[rows, new], log_p[rows, old])
+            log_p[:, old] = LOWEST_LOG
     return notes

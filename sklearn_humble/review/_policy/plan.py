@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._inputs.names import Names, extended, shown
 from . import parameters
-from .notes import LOWEST_LOG, NO_ACCOUNT, NO_CLASS, Notes
+from .notes import LOWEST_LOG, NO_ACCOUNT, NO_CLASS, OVERALL, RISK, Notes, chances_of_harm
 from .recalibration import Recalibration
 from .settings import Settings
 
@@ -23,10 +23,14 @@ class Scoring:
 
     model: int
     last_row: int  # the last that it is known to have scored
-    recalibration: Recalibration
+    stages: list[Recalibration]  # one, unless the model is a cascade
     # Its log-probabilities are divided by this, to be on the scale of earlier models'.
     unit: float = 1.0
     is_new: bool = False  # whether `unit` is still its predecessor's
+
+    def widened(self, n_groups: int, n_classes: int) -> "Scoring":
+        """Make room for new groups and classes."""
+        return replace(self, stages=[s.widened(n_groups, n_classes) for s in self.stages])
 
 
 def _zeros(*shape: int) -> Callable[[], np.ndarray]:
@@ -65,6 +69,10 @@ class Plan:
     missed: np.ndarray = field(default_factory=_zeros(0))
     miss_accounts: np.ndarray = field(default_factory=_zeros(0, 0))  # (G, M)
 
+    # The limits that reach below one half, and the (G,) classes that have a low cut.
+    low_accounts: list[int] = field(default_factory=list)
+    low_classes: np.ndarray = field(default_factory=_zeros(0))
+
     audit_rates: list[float] = field(default_factory=list)  # of the strata
     strata: np.ndarray = field(default_factory=_zeros(0))  # (K,) the stratum of each answer
     # of some recent reviews, for the audits
@@ -76,7 +84,10 @@ class Plan:
     optimism: float = 1.0  # errors over expected ones, in rows that seemed safe
 
     def scoring(self, model: int) -> Scoring | None:
-        return next((each for each in self.scorings if each.model == model), None)
+        for scoring in self.scorings:
+            if scoring.model == model:
+                return scoring
+        return None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -143,10 +154,15 @@ def with_accounts(plan: Plan, settings: Settings, places: np.ndarray) -> Plan:
         levels=levels,
         last_levels=np.where(levels > 0, levels, np.pad(plan.last_levels, new_accounts)),
         lowest_audits=lowest_audits,
+        thresholds=np.pad(plan.thresholds, new_accounts),
         ceilings=np.maximum(levels, np.pad(plan.ceilings, new_accounts)),
         risk_accounts=risk_accounts,
         missed=missed,
         miss_accounts=miss_accounts[:, missed],
+        low_accounts=[
+            a for a, limit in in_force.items() if limit.reaches_below_half(len(places))
+        ],
+        low_classes=np.full(len(plan.groups), NO_CLASS),
         stopped=[account for account in plan.stopped if account in in_force],
         stale=True,
     )
@@ -166,6 +182,22 @@ def with_strata(plan: Plan, audit: np.ndarray, places: np.ndarray) -> Plan:
     return replace(plan, audit_rates=rates, strata=strata)
 
 
+def set_guesses(plan: Plan, notes: Notes, guess: np.ndarray, proba: np.ndarray) -> None:
+    """Write into the notes all that depends on their rows' guesses."""
+    risk_accounts = plan.risk_accounts[notes["group"], guess]
+    notes["guess"] = guess
+    notes["stratum"] = plan.strata[guess]
+    notes["account"][:, RISK] = risk_accounts
+    notes["p"] = chances_of_harm(notes, proba)
+    notes["level"] = plan.levels[np.maximum(notes["account"], 0)]
+    # The history shows what the limits on risk allow in all. Where those leave out a class,
+    # its answers are allowed the errors that are expected of them.
+    notes["level"][:, OVERALL] = notes["level"][:, RISK]
+    is_free = risk_accounts == NO_ACCOUNT
+    if is_free.any() and (plan.risk_accounts != NO_ACCOUNT).any():
+        notes["level"][is_free, OVERALL] = notes["p"][is_free, OVERALL]
+
+
 def is_limited(plan: Plan, settings: Settings, group: np.ndarray) -> np.ndarray:
     """Tell which groups the limits name. The rows of other groups are not answered."""
     if "max_risk" in settings.levels:
@@ -179,14 +211,11 @@ def with_scoring(plan: Plan, model: int, next_row: int) -> Plan:
     """Start a new model from the latest one, and make room for new groups and classes."""
     scorings = sorted(plan.scorings, key=lambda each: (each.last_row, each.model))
     if not scorings:
-        scorings = [Scoring(model, next_row - 1, Recalibration.identity())]
+        scorings = [Scoring(model, next_row - 1, [Recalibration.identity()])]
     elif plan.scoring(model) is None:
         latest = scorings[-1]
         scorings.append(replace(latest, model=model, last_row=next_row - 1, is_new=True))
-    scorings = [
-        replace(each, recalibration=each.recalibration.widened(*plan.shape))
-        for each in scorings[-parameters.MOST_MODELS :]
-    ]
+    scorings = [each.widened(*plan.shape) for each in scorings[-parameters.MOST_MODELS :]]
     return replace(plan, scorings=scorings)
 
 

@@ -9,6 +9,9 @@ There are two steps, both fitted as the most likely values under Gaussian priors
    log-odds. It expresses what no temperature can: a floor of errors, or a class that the
    model lacks.
 
+For a later stage of a cascade, step 1 adds ``first_scale * first_log_p``, the scores of the
+first stage.
+
 Logits are laid out as (K, n_rows), since NumPy reduces over a few classes faster that way.
 """
 
@@ -47,6 +50,7 @@ class Recalibration:
     bias: np.ndarray  # (G, K)
     class_curves: np.ndarray  # (K, n_knots), by the likeliest class
     group_curves: np.ndarray  # (G, n_knots)
+    first_scale: float = 0.0  # for a later stage of a cascade, that of the first stage
 
     @classmethod
     def identity(cls) -> "Recalibration":
@@ -65,15 +69,19 @@ class Recalibration:
             np.pad(self.bias, [(0, more_groups), (0, more_classes)], "mean"),
             np.pad(self.class_curves, [(0, more_classes), (0, 0)], "mean"),
             np.pad(self.group_curves, [(0, more_groups), (0, 0)], "mean"),
+            self.first_scale,
         )
 
-    def probabilities(self, log_p: np.ndarray, group: np.ndarray) -> np.ndarray:
+    def probabilities(
+        self, log_p: np.ndarray, group: np.ndarray, first_log_p: np.ndarray | None = None
+    ) -> np.ndarray:
         """Return (n_rows, K) probabilities for a model's (n_rows, K) log-probabilities.
 
         A row's sum is below 1 where its errors are likelier than the other classes explain.
         """
-        bias = self.bias[:, : log_p.shape[1]]
-        top, log_odds, other_shares = _split(_logits(log_p, group, self.scale, bias))
+        scores, scales = _stacked(log_p, first_log_p), [self.scale, self.first_scale]
+        bias = self.bias[:, : log_p.shape[1]].T
+        top, log_odds, other_shares = _split(_logits(scores, scales, bias, group))
 
         curves = _KNOTS + self.class_curves.take(top, 0) + self.group_curves.take(group, 0)
         # A row that the model is less sure of must never come out as safer.
@@ -97,6 +105,7 @@ def recalibrate(
     y: np.ndarray,
     weight: np.ndarray,
     half_life: float,
+    first_log_p: np.ndarray | None = None,
 ) -> Recalibration:
     """Fit both steps to labelled rows, oldest first.
 
@@ -109,9 +118,10 @@ def recalibrate(
     n_groups, n_classes = int(group.max()) + 1, log_p.shape[1]
     n_later = np.arange(len(y))[::-1]
     age = np.maximum(later_labels(group), n_later / parameters.SLOWEST_AGEING)
-    scale, bias = _fit_temperature(log_p, group, y, weight * 0.5 ** (age / half_life))
+    scores = _stacked(log_p, first_log_p)
+    scales, bias = _fit_temperature(scores, group, y, weight * 0.5 ** (age / half_life))
 
-    top, log_odds, _ = _split(_logits(log_p, group, scale, bias))
+    top, log_odds, _ = _split(_logits(scores, scales, bias, group))
     log_odds = np.clip(log_odds, _KNOTS[0], _KNOTS[-1])
     nearest_knot = np.searchsorted((_KNOTS[1:] + _KNOTS[:-1]) / 2, log_odds)
     is_wrong = top != y
@@ -136,7 +146,7 @@ def recalibrate(
         curves.append(_fit_curves(n_labels, n_expected, n_wrong, sd))
         fitted = fitted + _interpolate(curves[-1].take(cell, 0), log_odds)
     shared, by_class, by_group = curves
-    return Recalibration(scale, bias, shared + by_class, by_group)
+    return Recalibration(scales[0], bias.T, shared + by_class, by_group, *scales[1:])
 
 
 def later_labels(cell: np.ndarray) -> np.ndarray:
@@ -144,11 +154,20 @@ def later_labels(cell: np.ndarray) -> np.ndarray:
     return copy_numbers(cell[::-1])[::-1]
 
 
+def _stacked(log_p: np.ndarray, first_log_p: np.ndarray | None) -> list[np.ndarray]:
+    """Return the one or two arrays of scores, each as (K, n_rows)."""
+    arrays = [log_p] if first_log_p is None else [log_p, first_log_p]
+    return [array.T.astype(np.float64, order="C") for array in arrays]
+
+
 def _logits(
-    log_p: np.ndarray, group: np.ndarray, scale: float, bias: np.ndarray
+    scores: list[np.ndarray], scales: list[float], bias: np.ndarray, group: np.ndarray
 ) -> np.ndarray:
-    """Return the (K, n_rows) logits after temperature scaling."""
-    return log_p.T.astype(np.float64, order="C") * scale + bias.T.take(group, 1)
+    """Return the (K, n_rows) logits after temperature scaling. `bias` is (K, G)."""
+    logits = bias.take(group, 1)
+    for array, scale in zip(scores, scales, strict=False):
+        logits += scale * array
+    return logits
 
 
 def _split(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -170,34 +189,34 @@ def _interpolate(curves: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
 
 
 def _fit_temperature(
-    log_p: np.ndarray, group: np.ndarray, y: np.ndarray, weight: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """Return the scale and the (G, K) biases that minimise
+    scores: list[np.ndarray], group: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> tuple[list[float], np.ndarray]:
+    """Return a scale for each array of scores, and the (K, G) biases, that minimise
 
         |theta|**2 / 2 - sum(weight * log(p[y] + OUTLIER))
 
-    where theta holds the log of the scale, the classes' biases, and the groups' deviations
-    from those, each in units of its prior's standard deviation.
+    theta holds the log of the scale, any `first_scale`, the classes' biases, and the
+    groups' deviations from those, each in units of its prior's standard deviation.
     """
-    n_groups, n_classes = int(group.max()) + 1, log_p.shape[1]
-    is_class = (y >= 0) & (y < n_classes)
-    log_p = log_p[is_class].T.astype(np.float64, order="C")
-    group, y, weight = group[is_class], y[is_class], weight[is_class]
+    n_scales, n_groups, n_classes = len(scores), int(group.max()) + 1, len(scores[0])
+    rows = np.flatnonzero((y >= 0) & (y < n_classes))
+    scores = [array.take(rows, 1) for array in scores]
+    group, y, weight = group[rows], y[rows], weight[rows]
     # Flat positions: of each row's true class among the logits, and of each logit's bias.
     true_cell = y.astype(np.intp) * len(y) + np.arange(len(y))
     bias_cell = (np.arange(n_classes)[:, None] * n_groups + group).ravel()
     group_sd = parameters.GROUP_BIAS_SD if n_groups > 1 else 0.0
 
-    def unpack(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        # A line search may try a scale that would overflow.
-        scale = float(np.exp(min(parameters.SCALE_SD * theta[0], 20)))
-        shared = theta[1 : 1 + n_classes, None]
-        deviations = theta[1 + n_classes :].reshape(n_classes, n_groups)
-        return scale, parameters.BIAS_SD * shared + group_sd * deviations
+    def unpack(theta: np.ndarray) -> tuple[list[float], np.ndarray]:
+        scales = (parameters.SCALE_SD * theta[:n_scales]).tolist()
+        scales[0] = float(np.exp(min(scales[0], 20)))  # A line search may overflow it.
+        shared = theta[n_scales : n_scales + n_classes, None]
+        deviations = theta[n_scales + n_classes :].reshape(n_classes, n_groups)
+        return scales, parameters.BIAS_SD * shared + group_sd * deviations
 
     def loss_and_gradient(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        scale, bias = unpack(theta)
-        logits = scale * log_p + bias.take(group, 1)
+        scales, bias = unpack(theta)
+        logits = _logits(scores, scales, bias, group)
         p = np.exp(np.maximum(logits - logits.max(axis=0), -60))  # Denormals are slow.
         p /= p.sum(axis=0)
         likelihood = p.take(true_cell)
@@ -206,19 +225,17 @@ def _fit_temperature(
         # d loss / d logits = (p - one_hot(y)) * weight * p[y] / (p[y] + OUTLIER)
         p.ravel()[true_cell] -= 1
         d_logits = (p * (weight * likelihood / (likelihood + parameters.OUTLIER))).ravel()
+        d_scales = [parameters.SCALE_SD * (d_logits @ array.ravel()) for array in scores]
+        d_scales[0] *= scales[0]  # theta has its logarithm.
         d_bias = np.bincount(bias_cell, d_logits, bias.size).reshape(bias.shape)
-        d_scale = parameters.SCALE_SD * scale * (d_logits @ log_p.ravel())
         d_shared = parameters.BIAS_SD * d_bias.sum(axis=1)
         d_deviations = group_sd * d_bias.ravel()
-        return loss, theta + np.concatenate([[d_scale], d_shared, d_deviations])
+        return loss, theta + np.concatenate([d_scales, d_shared, d_deviations])
 
-    start = np.zeros(1 + n_classes * (1 + n_groups))
+    start = np.zeros(n_scales + n_classes * (1 + n_groups))
     options = {"maxiter": 50, "ftol": 1e-5}
-    result = minimize(
-        loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options
-    )
-    scale, bias = unpack(result.x)
-    return scale, bias.T
+    fit = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
+    return unpack(fit.x)
 
 
 def _fit_curves(

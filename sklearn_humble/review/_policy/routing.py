@@ -7,19 +7,19 @@ import numpy as np
 from ..._rules.decisions import Decisions, Reason
 from . import parameters
 from .batch import Batch, Proposal
+from .low_cuts import classes_ruled_in
 from .notes import (
     FIRST_MISS,
     LOWEST_LOG,
     NO_CLASS,
     OVERALL,
-    RISK,
     Notes,
-    chances_of_harm,
     note_type,
 )
 from .notes import log_probabilities as log_probabilities
-from .plan import Plan, Scoring, is_limited
+from .plan import Plan, Scoring, is_limited, set_guesses
 from .plan import group_places as group_places
+from .scores import Scores
 from .settings import Settings
 from .thresholds import is_bound, ranking_keys
 
@@ -36,34 +36,42 @@ def assess(
 
     `places` has the place of each of the model's classes, and `group` that of each row.
     """
-    n_classes = plan.shape[1]
-    log_p = log_probabilities(batch.opinion.proba, places, n_classes, scoring.unit)
-    proba = scoring.recalibration.probabilities(log_p, group)
-    proposal = batch.propose(proba[:, places])
-    guess = places[proposal.guess]
+    opinion, n_classes = batch.opinion, plan.shape[1]
+    scores = Scores.of_opinion(opinion, group, places, n_classes, scoring.unit)
+    proba = scores.probabilities(scoring.stages)
+    if has_low_cuts(plan, batch):
+        is_ruled_in = classes_ruled_in(plan, proba, group)[:, None] == places
+        ruled_in = np.where(is_ruled_in.any(axis=1), is_ruled_in.argmax(axis=1), NO_CLASS)
+        proposal = batch.propose(proba[:, places], ruled_in)
+        allowed = ~(opinion.unfamiliar | opinion.failed)  # Its guess may yet change.
+    else:
+        proposal = batch.propose(proba[:, places])
+        allowed = proposal.allowed
 
-    n_entries = FIRST_MISS + len(plan.missed)
-    notes = np.zeros(len(group), note_type(n_entries, n_classes))
+    n_entries, n_later = FIRST_MISS + len(plan.missed), scores.later_log_p.shape[1]
+    notes = np.zeros(len(group), note_type(n_entries, n_classes, n_later))
     notes["n_entries"] = n_entries
     notes["row"] = np.arange(first_row, first_row + len(group))
     notes["model"] = scoring.model
-    notes["group"] = group
-    notes["guess"] = guess
-    notes["allowed"] = proposal.allowed
-    notes["stratum"] = plan.strata[guess]
-    notes["account"][:, RISK] = plan.risk_accounts[group, guess]
+    notes["allowed"] = allowed
+    for name, column in scores._asdict().items():
+        notes[name] = column
     notes["account"][:, FIRST_MISS:] = plan.miss_accounts[group]
     notes["missed"][:, :FIRST_MISS] = NO_CLASS
     notes["missed"][:, FIRST_MISS:] = plan.missed
-    notes["level"] = plan.levels[np.maximum(notes["account"], 0)]
-    notes["level"][:, OVERALL] = notes["level"][:, RISK]  # for the history
-    notes["p"] = chances_of_harm(notes, proba)
+    set_guesses(plan, notes, places[proposal.guess], proba)
 
     # The scores that an outage leaves are placeholders, from which nothing must be learnt.
-    failed = batch.opinion.failed
-    notes["log_p"] = np.where(failed[:, None], LOWEST_LOG, log_p)
-    notes["atypical"] = failed if batch.again is None else failed | batch.again
+    notes["log_p"][opinion.failed] = LOWEST_LOG
+    notes["atypical"] = opinion.failed
+    if batch.again is not None:
+        notes["atypical"] |= batch.again
     return proposal, notes
+
+
+def has_low_cuts(plan: Plan, batch: Batch) -> bool:
+    """Tell whether a limit may change guesses. Those by a model's costs stand."""
+    return bool(plan.low_accounts) and batch.own is None and batch.costs is None
 
 
 def priorities(batch: Batch, proposal: Proposal, notes: Notes) -> np.ndarray:
@@ -105,10 +113,10 @@ def decide(
     if batch.fills and batch.capacity is not None:
         n_spare = max(0, batch.capacity - int((~is_safe).sum()))
         is_safe = _left_over(is_safe, priority, n_spare)
-    reason = np.where(decisions.reason == Reason.ANSWERED, Reason.UNSURE, decisions.reason)
+    reason = np.where(decisions.reason, decisions.reason, Reason.UNSURE.value)
     return decisions._replace(
         codes=np.where(is_safe, guess, len(settings.classes)),
-        reason=np.where(is_safe, Reason.ANSWERED, reason),
+        reason=np.where(is_safe, Reason.ANSWERED.value, reason),
         threshold=threshold,
     )
 

@@ -22,8 +22,9 @@ from typing import Any
 
 import numpy as np
 
+from ..._block_sums import BlockSums
 from . import parameters
-from .accounts import History, Ledger, Verdicts
+from .accounts import Ledger, Verdicts
 from .memory import Labelled
 from .notes import Notes, joined, no_notes, note_type, shape_of
 from .plan import Plan, Scoring
@@ -109,7 +110,17 @@ class Window:
         return Window(joined([self.notes, typical])[-parameters.WINDOW :])
 
 
-_TYPES = Plan, Pending, Arrivals, Ledger, Window, Labelled, Scoring, Recalibration, History
+_TYPES = (
+    Plan,
+    Pending,
+    Arrivals,
+    Ledger,
+    Window,
+    Labelled,
+    Scoring,
+    Recalibration,
+    BlockSums,
+)
 _TYPES_BY_NAME = {kind.__name__: kind for kind in _TYPES}
 
 

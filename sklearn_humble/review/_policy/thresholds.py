@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from . import parameters
-from .notes import OVERALL, RISK, Notes, chances_of_harm
+from .notes import OVERALL, RISK, Notes
 from .plan import Plan
+from .scores import Scores
 
 
 def count_answerable(
@@ -46,16 +47,15 @@ def is_bound(notes: Notes) -> np.ndarray:
     return (notes["account"] > 0) & (notes["missed"] != notes["guess"][:, None])
 
 
-def rescored(plan: Plan, notes: Notes) -> Notes:
-    """Return earlier notes with their chances of harm by today's recalibrations."""
-    notes = notes.copy()
-    for scoring in plan.scorings:
-        rows = np.flatnonzero(notes["model"] == scoring.model)
-        if len(rows):
-            own = notes.take(rows)
-            proba = scoring.recalibration.probabilities(own["log_p"], own["group"])
-            notes["p"][rows] = chances_of_harm(own, proba)
-    return notes
+def recalibrated(plan: Plan, notes: Notes) -> np.ndarray:
+    """Return the (n_rows, K) probabilities of noted rows, by today's recalibrations."""
+    proba = np.zeros((len(notes), plan.shape[1]))
+    for model in np.unique(notes["model"]).tolist():
+        scoring = plan.scoring(model) or plan.scorings[-1]
+        rows = np.flatnonzero(notes["model"] == model)
+        own = Scores.of_notes(notes.take(rows)).probabilities(scoring.stages)
+        proba[rows, : own.shape[1]] = own
+    return proba
 
 
 def with_thresholds(
