@@ -46,6 +46,22 @@ def share_interval(count: Numbers, total: Numbers) -> tuple[np.ndarray, np.ndarr
     return np.where(total > 0, low, np.nan), np.where(total > 0, high, np.nan)
 
 
+def counted_share(n_hits: int, n_rows: int) -> Share:
+    """Return the share of some independent rows of equal weight."""
+    low, high = share_interval(n_hits, n_rows)
+    value = np.nan
+    if n_rows:
+        value = n_hits / n_rows
+    return Share(value, float(low), float(high), n_hits, n_rows, n_rows)
+
+
+def estimated_share(value: float, low: float, high: float) -> Share:
+    """Return an estimate, with the size of a plain sample that would be as precise."""
+    sizes = np.geomspace(1, 1e9, 200)
+    lows, highs = share_interval(value * sizes, sizes)
+    return Share(value, low, high, 0, 0, sizes[np.argmax(highs - lows <= high - low)])
+
+
 def share(
     hit: np.ndarray, among: np.ndarray, weight: np.ndarray, units: np.ndarray | None = None
 ) -> Share:

@@ -5,17 +5,16 @@ from datetime import date
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from .._inputs.groups import By
 from .._inputs.types import Estimator, Features, Labels, Weights
 from .._version import __version__
 from ..review import ReviewQueue
 from ._figures.cases import Cases
 from ._figures.model import ModelFigures
-from ._page.markup import Content, Html, document, fill, joined, scoped, soft
+from ._figures.queue import Moment, QueueFigures
+from ._page.markup import Html, document, fill, joined, scoped, soft
 from ._page.model import model_page
-from ._queue import queue_sections
+from ._page.queue import queue_page
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,8 @@ def make_report(
     baseline: Estimator = None,
     sample_weight: Weights = None,
     groups: Labels = None,
-    start: date | np.datetime64 | str | None = None,
-    stop: date | np.datetime64 | str | None = None,
+    start: Moment = None,
+    stop: Moment = None,
 ) -> _Report:
     """Describe a model or a queue on one HTML page, for a reader without statistics.
 
@@ -64,7 +63,8 @@ def make_report(
     specificity and both predictive values.
 
     For a queue, it says what the queue did with the rows of a period: each limit with its
-    verdict, the errors over time, the backlog and the swaps of models.
+    verdict, the errors over time, the figures of each class, model and reviewer, how long
+    rows waited, and what was changed. It also reads the storage of a labelling job.
 
     The page needs no other file, script or network. See :doc:`/report`.
 
@@ -127,10 +127,11 @@ def make_report(
             "groups": groups,
         }
         _refuse(given, "A report on a queue comes from the queue's own records")
+        figures = QueueFigures.of(model, start, stop)
         heading = "What the queue decided"
-        sentence, parts = queue_sections(model, start, stop)
-        about: Content = Html(sentence)
-        sections: list[Content] = [Html(part) for part in parts]
+        if figures.status.job is not None:
+            heading = "What people labelled"
+        about, sections = queue_page(figures)
     else:
         if not hasattr(model, "predict_proba"):
             raise TypeError(

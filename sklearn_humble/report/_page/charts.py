@@ -51,7 +51,8 @@ class Chart:
             return
         path = f"M{self._x(x)},{self._y(share.low)}V{self._y(share.high)}"
         self._add("path", d=path, stroke=BLUE, stroke_width=8, opacity=".25")
-        self._add("circle", cx=self._x(x), cy=self._y(share.value), r=3.5, fill=BLUE)
+        if share.value <= self.top:
+            self._add("circle", cx=self._x(x), cy=self._y(share.value), r=3.5, fill=BLUE)
 
     def curve_with_range(self, xs: list[float], shares: list[Share]) -> None:
         def points(ys: Iterable[float]) -> list[str]:

@@ -44,6 +44,8 @@ _STYLE = """
    border-radius: 6px; background: #fdece6}
 & .hr-alert h2 {margin-top: .4em; color: #b02a0c}
 & .hr-table {overflow-x: auto}
+& .hr-log table th, & .hr-log table td {text-align: left}
+& .hr-log td:last-child {width: 45%}
 & .hr-soft {color: #525d6c; font-size: .9em}
 & td .hr-soft, & .hr-whole {display: inline-block}
 & .hr-row {display: flex; flex-wrap: wrap; gap: 0 2em}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._rules.limits import Limit
+from ...metrics._intervals import Share
 from .._figures.breakdown import Periods
 from .._figures.verdicts import MOST_GROWTH, Finding, Verdict
 from .charts import Chart
@@ -30,6 +31,7 @@ from .markup import (
 )
 from .words import counted, level, percent, spans, with_range, with_range_and_count
 
+_WIDEST_RANGE = 0.5  # A range that spans half of all shares tells next to nothing.
 _VERDICTS = {
     Verdict.BROKEN: ("broken", BAD),
     Verdict.UNDECIDED: ("too few rows to tell", OPEN),
@@ -76,10 +78,12 @@ def promise_table(
     *,
     judge: bool = True,
     if_none: str = "",
+    if_undecided: str = "",
 ) -> Html:
     """List the promises, the broken ones first. The findings come from `n_rows` rows.
 
     `if_none` stands in the place of an unknown share, if the usual words would be wrong.
+    `if_undecided` says why there is no verdict, if more rows would not give one.
     """
     verdicts: list[Verdict | None] = [None] * len(findings)
     ranked = list(zip(findings, verdicts, strict=True))
@@ -96,11 +100,11 @@ def promise_table(
     for finding, verdict in ranked[:MOST_LINES]:
         outcome = badge(*_VERDICTS[verdict])
         if verdict == Verdict.UNDECIDED:
-            outcome = above(outcome, _what_would_tell(finding, n_rows))
+            outcome = above(outcome, if_undecided or _what_would_tell(finding, n_rows))
         promise = words.promise(finding.limit, finding.allowed)
         lines.append([promise, _measured(finding, if_none), outcome])
 
-    if Verdict.UNDECIDED in verdicts:
+    if Verdict.UNDECIDED in verdicts and not if_undecided:
         remarks.append("The number of cases that would tell assumes that the share stays.")
     if len(findings) > MOST_LINES:
         tally = "; ".join(f"{_VERDICTS[v][0]}: {n:,}" for v, n in Counter(verdicts).items())
@@ -130,10 +134,9 @@ def _what_would_tell(finding: Finding, n_rows: int) -> str:
     return f"about {counted(needed)} would tell"
 
 
-def over_time(periods: Periods, if_none: str = "no answers") -> Html:
+def over_time(periods: Periods) -> Html:
     """Return the section with each period's first and last time, referrals and errors."""
-    highest = np.nanmax([*(risk.high for risk in periods.risk), periods.max_risk or 0])
-    chart = Chart("Period", "Wrong answers", highest)
+    chart = Chart("Period", "Wrong answers", _highest(periods))
     lines = []
     for i, span in enumerate(spans(periods.ends)):
         x = (i + 0.5) / len(periods.ends)
@@ -141,7 +144,7 @@ def over_time(periods: Periods, if_none: str = "no answers") -> Html:
         chart.dot_with_range(x, periods.risk[i])
         ends = joined(map(whole, dict.fromkeys(span)), " to ")  # A single day stands once.
         name = soft(joined([bold(f"{i + 1}."), ends], " "))
-        risk = with_range(periods.risk[i], if_none)
+        risk = risk_with_range(periods.risk[i], 1 - periods.referred[i])
         lines.append([name, percent(periods.referred[i]), risk])
     if periods.max_risk is not None:
         limit = periods.max_risk
@@ -152,3 +155,18 @@ def over_time(periods: Periods, if_none: str = "no answers") -> Html:
         table(["Period", "Referred", "Wrong answers (range)"], lines),
     )
     return section("Wrong answers over time", content)
+
+
+def risk_with_range(risk: Share, coverage: float) -> Html:
+    """In a queue, there may be answers and still no risk."""
+    if coverage > 0:
+        return with_range(risk, "no audits")
+    return soft("no answers")
+
+
+def _highest(periods: Periods) -> float:
+    """Return what the chart must reach. A period of few rows does not stretch it."""
+    known = [risk for risk in periods.risk if not np.isnan(risk.value)]
+    telling = [risk for risk in known if risk.high - risk.low < _WIDEST_RANGE]
+    highs = [risk.high for risk in telling or known]
+    return max([*highs, *(risk.low for risk in known), periods.max_risk or 0])

@@ -9,9 +9,10 @@ from ..._inputs.names import distinct_names
 from ..._inputs.types import Label
 from ..._rules.limits import Level
 from ...metrics._intervals import Share
-from .markup import MOST_LINES, Content, Html, aside, fill, joined, soft
+from .markup import MOST_LINES, Content, Html, aside, fill, joined, soft, whole
 
 _LONGEST_NAME = 48
+_UNITS = {"day": 86_400, "hour": 3600, "minute": 60}  # in seconds
 _MINUS = "\N{MINUS SIGN}"
 
 
@@ -139,3 +140,17 @@ def spans(ends: np.ndarray) -> list[list[str]]:
         if len(set(written[:, 0])) == len(set(ends[:, 0])):
             break
     return np.char.replace(written, "T", " ").tolist()
+
+
+def moment(time: np.datetime64) -> Html:
+    if np.isnat(time):
+        return soft("unknown")
+    return whole(str(np.datetime_as_string(time, "m")).replace("T", " "))
+
+
+def duration(seconds: float) -> str:
+    """Write a length of time in the largest unit of which it has at least two."""
+    for unit, length in _UNITS.items():
+        if seconds >= 2 * length:
+            return counted(round(seconds / length), unit)
+    return counted(round(seconds), "second")
