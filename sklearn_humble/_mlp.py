@@ -538,4 +538,6 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             )
             warn_of_collapse(outcomes, self, remedy)
         else:
-            warn_of_hard_table(outcomes, self)
+            rows, outputs = trainer.out_of_fold()
+            proba = calibrated(outputs, self._predictor.calibration).T
+            warn_of_hard_table(trainer.rows.y[rows], proba, trainer.rows.weight[rows], self)

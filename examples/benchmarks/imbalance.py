@@ -43,7 +43,7 @@ def clear_rows(n_rows: int, n_columns: int, seed: int) -> list[float]:
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "No held-out row")  # Few rare rows reach gamma.
+    warnings.filterwarnings("ignore", "No held-out row|The rare classes")
     for shape in (5000, 6), (1500, 20), (1500, 30):
         means = np.mean([clear_rows(*shape, seed) for seed in SEEDS], axis=0)
         print(

@@ -11,7 +11,6 @@ from .._estimator.progress import epoch_line, warn_of_hard_table
 from .._estimator.table_model import TableModel
 from .._inputs.checks import check_jobs, check_number, draw_seed
 from .._inputs.types import Estimator, Features, Label, Labels, Seed, Weights
-from .._network.outcomes import Outcomes
 from .._network.recipe import Settings
 from .._network.start import start_fit
 from .._network.threads import one_blas_thread
@@ -201,7 +200,7 @@ class HumbleEnsembleClassifier(TableModel):
 
             proba = combine([log_ps[name] for name in kept], u, self._calibration)
             self._keep_out_of_fold(X, data.rows[folds.held_out], proba)
-            self._warn_if_hard(folds, proba)
+            warn_of_hard_table(folds.y[folds.held_out], proba, folds.held_out_weight, self)
         return self
 
     def predict_proba(self, X: Features) -> np.ndarray:
@@ -282,8 +281,3 @@ class HumbleEnsembleClassifier(TableModel):
         for name, weight in zip(self._members, weights, strict=True):
             self.weights_[name] = float(weight / weights.sum())
         self._say("Weights: " + ", ".join(f"{k} {w:.2f}" for k, w in self.weights_.items()))
-
-    def _warn_if_hard(self, folds: Folds, proba: np.ndarray) -> None:
-        y, codes = folds.y[folds.held_out], chows_rule(proba, self.gamma)
-        outcomes = Outcomes.of_decisions(y, codes, folds.held_out_weight, folds.n_classes)
-        warn_of_hard_table(outcomes, self)

@@ -109,9 +109,9 @@ def fit_own_members(
     """
     if _trees_are_affordable(encoder, data):
         features = encoder.tree_inputs(data.X, data.folds)
-        signs = encoder.scaling.signs
-        if signs is not None:  # The numbers are the first features.
-            signs = np.pad(signs, (0, features.shape[1] - len(signs)))
+        signs = None
+        if data.signs is not None:
+            signs = np.concatenate([block.signs for block in encoder.tree_blocks])
         trees, log_p = _grow_trees(features, signs, folds, seed)
         yield "boosting", trees, log_p
     n_coefficients = len(encoder.input_columns) * (data.n_classes - 1)

@@ -9,6 +9,8 @@ from .._inputs.checks import warn
 from .._inputs.names import shown
 from .._inputs.types import Estimator
 from .._network.outcomes import Outcomes
+from .._rules.decisions import chows_rule
+from .._rules.shortfalls import missed_classes
 from .offers import rule_is_used
 
 try:
@@ -76,26 +78,44 @@ def warn_of_raw_outputs(outcomes: Outcomes, model: Estimator) -> None:
         )
 
 
-def warn_of_hard_table(outcomes: Outcomes, model: Estimator) -> None:
-    """Warn of classes that a fully trained, calibrated model is never sure of."""
+def warn_of_hard_table(
+    y: np.ndarray, proba: np.ndarray, weight: np.ndarray, model: Estimator
+) -> None:
+    """Warn of classes that a fully trained, calibrated model is never or seldom sure of.
+
+    The arrays describe held-out rows. `y` has class numbers, and `proba` is (rows, K).
+    """
     if not rule_is_used() or model.gamma == 0:
         return
+    classes, codes = model.classes_, chows_rule(proba, model.gamma)
+    outcomes = Outcomes.of_decisions(y, codes, weight, len(classes))
     never_right = (outcomes.support >= _FEWEST_ROWS) & (outcomes.right == 0)
-    if not never_right.any():
-        return
-    names = f"the classes {shown(model.classes_[never_right])}"
-    if never_right.mean() > 0.5 and _hardly_answered(outcomes, model.classes_):
+    mostly_wrong = missed_classes(y, codes, weight, len(classes))
+    remedy = (
+        "If these rows matter more than others, limit their misses with "
+        "ThresholdAbstainer(model, max_miss=...)."
+    )
+    names = f"the classes {shown(classes[never_right])}"
+    if never_right.mean() > 0.5 and _hardly_answered(outcomes, classes):
         warn(
             f"This table is hard: on held-out rows, {names} are never as likely as gamma="
             f"{model.gamma}, so the model rightly does not answer them. A lower gamma "
             "answers more rows, and better features or more rows may help."
         )
-    else:
+        return
+    if never_right.any():
         warn(
             f"No held-out row of {names} was answered with its class, which is never as "
-            f"likely as gamma={model.gamma}. If these rows matter more than others, "
-            "limit their misses with ThresholdAbstainer(model, max_miss=...).",
+            f"likely as gamma={model.gamma}. {remedy}",
             ConvergenceWarning,
+        )
+    seldom_right = mostly_wrong & ~never_right
+    if seldom_right.any():
+        missed = outcomes.wrong[seldom_right].sum() / outcomes.support[seldom_right].sum()
+        warn(
+            f"The rare classes {shown(classes[seldom_right])} are seldom given as an "
+            f"answer, and {missed:.0%} of their held-out rows get a wrong one. gamma="
+            f"{model.gamma} allows that, since it counts all answers together. {remedy}"
         )
 
 

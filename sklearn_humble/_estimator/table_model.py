@@ -18,7 +18,7 @@ from .._encode.trends import label_follows_time
 from .._inputs.checks import warn
 from .._inputs.containers import count_rows
 from .._inputs.groups import group_numbers
-from .._inputs.labels import check_labels, choose_marker, encode, is_auto
+from .._inputs.labels import check_class_count, check_labels, choose_marker, encode, is_auto
 from .._inputs.names import shown, warn_of_lookalikes
 from .._inputs.types import Features, Label, Labels, Matrix, Seed, Weights
 from .._inputs.weights import training_weights, warn_if_few_rows_outweigh
@@ -143,6 +143,7 @@ class TableModel(BaseAbstainer):
         self._encoder = replace(self._encoder, table=table)
 
     def _set_classes(self, classes: np.ndarray) -> None:
+        check_class_count(len(classes))
         warn_of_lookalikes(classes.tolist(), "y")
         self.classes_ = classes
         self.abstain_label_ = choose_marker(self.abstain_label, classes)

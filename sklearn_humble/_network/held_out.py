@@ -43,7 +43,9 @@ class HeldOutOutputs:
         self._folds = rows.folds[self._shuffled]
         n_sampled = np.clip(_SAMPLE_CELLS // n_outputs, KEPT_ROWS, _LARGEST_SAMPLE)
         self.sample = self._shuffled[:n_sampled]
-        self._sample_keys = sealed(rows.keys[self.sample])
+        # Sealing takes time, and only the first rows are ever saved or looked up.
+        self._sample_keys = np.zeros(len(self.sample), np.uint64)
+        self._sample_keys[:KEPT_ROWS] = sealed(rows.keys[self.sample[:KEPT_ROWS]])
         self._sample_outputs = np.zeros((n_outputs, len(self.sample)), np.float32)
         self.log_q_y = np.zeros(len(rows.y), np.float32)
 

@@ -13,6 +13,7 @@ from scipy import sparse
 from .._encode.categories import OTHER
 from .._encode.encoder import Encoder, TrainingSet
 from .._encode.scaling import Scaling, centered, runs_of
+from .._encode.text_model import FEW_IN_A_STREAM
 from .._folds import REMEMBERED_ROWS, folds_by_hash
 from .._hashes import copy_numbers, row_hashes, row_keys, sealed
 from .._inputs.containers import count_missing
@@ -33,9 +34,6 @@ _DECISIVE_SHARE = 0.05
 NO_CENTER = -1
 SETTLED = 100
 _YOUNG_ROWS = 100  # A stream is young until it has had so many rows.
-# A row that comes again is the same row on a later pass. Among fewer distinct rows than
-# this, it is a new copy, or a network would never see the patterns that it holds out.
-_FEW_ROWS = 100
 
 
 def train_on_batch(
@@ -116,7 +114,9 @@ def batch_folds(
     first_fold = folds_by_hash(distinct, n_folds)
     first_fold[in_batch] = seen.folds[in_seen]
     copy = copy_numbers(pattern)
-    if len(seen.hashes) < _FEW_ROWS:
+    # A row that comes again is the same row on a later pass. But among few distinct rows it
+    # is a new copy, or a network would never see the patterns that it holds out.
+    if len(seen.hashes) < FEW_IN_A_STREAM:
         earlier_copies = np.zeros_like(counts)
         earlier_copies[in_batch] = seen.counts[in_seen]
         copy += earlier_copies[pattern]

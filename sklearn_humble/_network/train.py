@@ -82,6 +82,10 @@ class Trainer:
     @property
     def was_cut_short(self) -> bool:
         """Whether the held-out loss was still falling clearly when training ended."""
+        if (
+            self.is_over and len(self.losses) < self.recipe.n_epochs
+        ):  # It stopped by itself.
+            return False
         earlier = self.losses[: len(self.losses) * 3 // 4]
         return not earlier or min(self.losses) < (1 - _STILL_FALLING) * min(earlier)
 

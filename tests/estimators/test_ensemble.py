@@ -22,8 +22,8 @@ from sklearn_humble import (
     ThresholdAbstainer,
     _ensemble,
     decide,
-    members,
 )
+from sklearn_humble._ensemble import members
 from sklearn_humble._ensemble.members import Folds, fit_weights
 from sklearn_humble._ensemble.trees import BoostedTrees
 

@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn_humble import HumbleMLPClassifier
 from sklearn_humble._network import train
 
-pytestmark = pytest.mark.filterwarnings("ignore:No held-out row")
+pytestmark = pytest.mark.filterwarnings("ignore:No held-out row", "ignore:The rare classes")
 
 
 def logistic_rows(n_rows, offset, seed):
@@ -118,6 +118,15 @@ def test_a_hard_table_is_not_called_a_collapse(small):
     X = rng.normal(size=(900, 3)) + 0.3 * y[:, None] * [1, 0, 0]
     with pytest.warns(UserWarning, match="table is hard.*lower gamma"):
         small(max_iter="auto").fit(X, y)
+
+
+def test_a_rare_class_that_is_mostly_missed_is_named(make_table_model):
+    rng = np.random.default_rng(0)
+    y = np.where(np.arange(1000) < 100, "ill", "well")
+    X = rng.normal(size=(1000, 2))
+    X[:20, 0] += 8  # Only a fifth of the ill stand out.
+    with pytest.warns(UserWarning, match=r"rare classes \['ill'\].* 8\d% of their"):
+        make_table_model().fit(X, y)
 
 
 @pytest.mark.filterwarnings("ignore:This table is hard")

@@ -102,6 +102,24 @@ def test_parity_in_tiny_batches(size, n_calls):
     assert_array_equal(model.predict(patterns), y)
 
 
+@pytest.mark.filterwarnings("ignore:The first call")
+def test_eight_texts_that_come_again_and_again_are_answered():
+    texts = [
+        "I want my money back for this order",
+        "my card was lost on the train today",
+        "please refund the last payment to me",
+        "someone has stolen the card from my bag",
+        "can I be paid back the fee you charged",
+        "the new plastic has not arrived in the post",
+        "this charge is wrong and must be returned",
+        "I need to block it at once thank you",
+    ]
+    model, y = HumbleMLPClassifier((32,), random_state=0), np.arange(8) % 2
+    for _ in range(35):
+        model.partial_fit(texts, y, classes=[0, 1])
+    assert_array_equal(model.predict(texts), y)
+
+
 @pytest.mark.parametrize("unit", [1e-4, 1e4])
 def test_a_column_that_starts_to_vary_later_has_its_own_scale(small, unit):
     rng, model = np.random.default_rng(0), small()
