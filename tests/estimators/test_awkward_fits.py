@@ -85,8 +85,9 @@ def test_a_wrapper_takes_the_groups_that_the_network_takes(small, groups, number
 
 
 def test_an_error_in_a_fold_says_so(small):
+    model = small(n_networks=1)  # It has no folds of its own that the wrapper could use.
     with pytest.raises(ValueError, match=r"A fold of cv failed.*at least 2 groups"):
-        ThresholdAbstainer(small(), cv=2).fit(X, y, groups=GROUPS % 2)
+        ThresholdAbstainer(model, cv=2).fit(X, y, groups=GROUPS % 2)
 
 
 @pytest.mark.filterwarnings("ignore:Only 3 of the 60 rows were reviewed")

@@ -92,7 +92,7 @@ def test_an_extra_member_gets_x_as_it_came_with_weights_and_whole_groups():
     y, weight = rng.choice(["yes", "no"], 200), np.arange(200) % 4
     notes = [f"{label} {i}" for i, label in enumerate(y)]
     X = pd.DataFrame({"note": notes, "x": rng.normal(size=200)}, index=np.arange(200)[::-1])
-    with pytest.warns(UserWarning, match="free text"):
+    with pytest.warns(UserWarning, match="'note'"):
         model = ensemble(extra_estimators=[("reader", Reader())]).fit(
             X, y, weight, groups=groups
         )
