@@ -14,7 +14,7 @@ into an empty folder, install ``flask gunicorn openpyxl``, and run::
     python review_service.py from-sheet cases.xlsx --reviewer kim
 
     python review_service.py label-config config.xml
-    python review_service.py to-tasks tasks.json --reviewer label-studio
+    python review_service.py to-tasks tasks.json --reviewer lou@example.com
     python review_service.py from-export export.json
 
 In Label Studio, paste ``config.xml`` into a project's labelling interface, import
@@ -28,18 +28,20 @@ in a shared database too. The service checks no logins, so put it behind your ow
 import argparse
 import json
 import os
+import re
 import sqlite3
 from collections import Counter
-from contextlib import closing
-from datetime import timedelta
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
+from typing import NamedTuple
 from xml.sax.saxutils import quoteattr
 
 import joblib
 import numpy as np
 from flask import Flask, request
 from openpyxl import Workbook, load_workbook
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.worksheet.datavalidation import DataValidation
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -54,6 +56,8 @@ TEAMS = {
     "account": ["password", "login", "email", "locked", "profile"],
 }
 CANNOT_TELL = "cannot tell"
+CHOICES = [*TEAMS, CANNOT_TELL]
+Case = tuple[str, str]  # a ticket's id and its text
 
 # %%
 # The model and the tickets
@@ -71,17 +75,22 @@ def train() -> None:
     joblib.dump(model, "model.joblib")
 
 
+def run_sql(statement: str, *parameters: str) -> list[tuple]:
+    with closing(sqlite3.connect("tickets.db", timeout=20)) as tickets, tickets:
+        tickets.executescript(
+            "CREATE TABLE IF NOT EXISTS tickets (id TEXT PRIMARY KEY, text TEXT);"
+            "CREATE TABLE IF NOT EXISTS answers "
+            "(reviewer TEXT, id TEXT, at TEXT, label TEXT, PRIMARY KEY (reviewer, id))"
+        )
+        return tickets.execute(statement, parameters).fetchall()
+
+
 def ticket_text(ticket: str, new: str | None = None) -> str:
     """Return a ticket's text. A ticket that has none yet gets the new one."""
-    with closing(sqlite3.connect("tickets.db", timeout=20)) as tickets, tickets:
-        tickets.execute(
-            "CREATE TABLE IF NOT EXISTS tickets (id TEXT PRIMARY KEY, text TEXT)"
-        )
-        if new is not None:
-            tickets.execute("INSERT OR IGNORE INTO tickets VALUES (?, ?)", (ticket, new))
-        return tickets.execute(
-            "SELECT text FROM tickets WHERE id = ?", [ticket]
-        ).fetchone()[0]
+    if new is not None:
+        run_sql("INSERT OR IGNORE INTO tickets VALUES (?, ?)", ticket, new)
+    [(text,)] = run_sql("SELECT text FROM tickets WHERE id = ?", ticket)
+    return text
 
 
 # %%
@@ -121,22 +130,70 @@ def create_app() -> Flask:
 # Reviewers
 # ---------
 # Their tools need no model. A file of cases takes a while to come back, so the lease is a
-# day. With ``replace=True``, a file can be sent again after a correction.
+# day. Some of the cases are second opinions, and look like all the others.
 
 
-def claim(reviewer: str, n_cases: int) -> list[tuple[str, str]]:
-    cases = ReviewQueue.open(STORAGE).claim(reviewer, n_cases, lease=timedelta(days=1))
-    return [(ticket, ticket_text(ticket)) for ticket in cases["id"]]
-
-
-def hand_in(reviewer: str, answers: list[tuple[str, str]]) -> None:
+@contextmanager
+def new_file_of_cases(path: Path, reviewer: str, n_cases: int) -> Iterator[list[Case]]:
+    """Claim cases for a file. If it cannot be written, they are free again at once."""
+    if path.exists():
+        raise SystemExit(f"{path} may hold labels. Hand it in, and then delete it.")
     queue = ReviewQueue.open(STORAGE)
-    labelled = [pair for pair in answers if pair[1].strip().lower() != CANNOT_TELL]
-    skipped = [ticket for ticket, label in answers if label.strip().lower() == CANNOT_TELL]
-    ids, labels = [pair[0] for pair in labelled], [pair[1] for pair in labelled]
-    outcomes = queue.feedback(ids, labels, reviewer=reviewer, replace=True).tolist()
-    outcomes += queue.skip(skipped, reviewer=reviewer).tolist()
-    print(reviewer, dict(Counter(outcomes)))
+    ids = queue.claim(reviewer, n_cases, lease=timedelta(days=1))["id"].tolist()
+    try:
+        yield [(str(ticket), ticket_text(str(ticket))) for ticket in ids]
+    except BaseException:
+        queue.withdraw(ids, reviewer=reviewer)
+        path.unlink(missing_ok=True)
+        raise
+
+
+# %%
+# A file may come back any number of times, and a later one may repeat old labels. So a
+# table notes what each person has handed in, and only what is new goes to the queue.
+# Someone who changes their mind withdraws their own label. That leaves those of others as
+# they are, where ``replace=True`` would overrule them.
+
+
+class Answer(NamedTuple):
+    given_at: str  # in ISO format, in UTC
+    reviewer: str
+    ticket: str | int
+    label: str
+
+
+def hand_in(answers: list[Answer]) -> None:
+    answers = [answer._replace(label=answer.label.strip().lower()) for answer in answers]
+    if wrong := [answer for answer in answers if answer.label not in CHOICES]:
+        raise SystemExit(
+            f"Ticket {wrong[0].ticket} has the label {wrong[0].label!r}, which is not "
+            f"among {CHOICES}. Nothing was handed in."
+        )
+    queue = ReviewQueue.open(STORAGE)
+    in_order = sorted(answers, key=lambda answer: answer.given_at)
+    print(dict(Counter(hand_in_one(queue, answer) for answer in in_order)))
+
+
+def hand_in_one(queue: ReviewQueue, answer: Answer) -> str:
+    """Pass an answer on if it is new, and say what became of it."""
+    given_at, reviewer, ticket, label = answer
+    # A spreadsheet may have made the number 123 of the id "000123".
+    ids = queue.records([ticket])["id"].tolist()[:1]
+    if not ids:
+        return "unknown"
+    key = reviewer, str(ids[0])
+    earlier = run_sql("SELECT at, label FROM answers WHERE reviewer = ? AND id = ?", *key)
+    for earlier_at, earlier_label in earlier:
+        if label == earlier_label or given_at < earlier_at:
+            return "handed in before"
+        queue.withdraw(ids, reviewer=reviewer)
+
+    if label == CANNOT_TELL:
+        [outcome] = queue.skip(ids, reviewer=reviewer)
+    else:
+        [outcome] = queue.feedback(ids, [label], reviewer=reviewer)
+    run_sql("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)", *key, given_at, label)
+    return str(outcome)
 
 
 # %%
@@ -146,20 +203,24 @@ def hand_in(reviewer: str, answers: list[tuple[str, str]]) -> None:
 # ticket that starts with ``=`` into a formula that runs on the reviewer's computer. A CSV
 # file has no such marks.
 
+# A workbook is XML, which cannot hold these characters.
+NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
 
 def to_sheet(path: Path, reviewer: str, n_cases: int) -> None:
-    book = Workbook()
-    sheet = book.active
-    sheet.append(["id", "text", "label"])
-    for ticket, text in claim(reviewer, n_cases):
-        sheet.append([ticket, ILLEGAL_CHARACTERS_RE.sub(" ", text), None])
-        for cell in sheet[sheet.max_row][:2]:
-            cell.data_type, cell.number_format, cell.quotePrefix = "s", "@", True
-    choices = DataValidation("list", f'"{",".join([*TEAMS, CANNOT_TELL])}"')
-    choices.add(f"C2:C{max(2, sheet.max_row)}")
-    sheet.add_data_validation(choices)
-    sheet.column_dimensions["B"].width = 100
-    book.save(path)
+    with new_file_of_cases(path, reviewer, n_cases) as cases:
+        book = Workbook()
+        sheet = book.active
+        sheet.append(["id", "text", "label"])
+        for ticket, text in cases:
+            sheet.append([ticket, NOT_IN_XML.sub(" ", text), None])
+            for cell in sheet[sheet.max_row][:2]:
+                cell.data_type, cell.number_format, cell.quotePrefix = "s", "@", True
+        choices = DataValidation("list", f'"{",".join(CHOICES)}"')
+        choices.add(f"C2:C{max(2, sheet.max_row)}")
+        sheet.add_data_validation(choices)
+        sheet.column_dimensions["B"].width = 100
+        book.save(path)
 
 
 def from_sheet(path: Path, reviewer: str) -> None:
@@ -171,20 +232,26 @@ def from_sheet(path: Path, reviewer: str) -> None:
             break
     else:
         raise SystemExit(f"The first sheet of {path} has no columns 'id' and 'label'.")
-    pairs = [(row[header.index("id")], row[header.index("label")]) for row in rows]
-    answers = [(ticket, str(label)) for ticket, label in pairs if label is not None]
-    hand_in(reviewer, [(ticket, label) for ticket, label in answers if label.strip()])
+    saved_at = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc).isoformat()
+    answers = []
+    for row in rows:
+        ticket, label = row[header.index("id")], row[header.index("label")]
+        if label is not None and str(label).strip():
+            answers.append(Answer(saved_at, reviewer, ticket, str(label)))
+    hand_in(answers)
 
 
 # %%
 # Label Studio
 # ------------
 # The tasks carry no predictions, since a reviewer who sees the model's guess tends to agree
-# with it. Of several annotations of a task, the latest counts.
+# with it. Each label goes in under the name of whoever gave it there, which is their email
+# address, or ``user 7`` if the export has only a number. For blind second opinions, claim
+# under that name, and let each person filter the tasks by the column ``reviewer``.
 
 
 def label_config(path: Path) -> None:
-    choices = "".join(f"<Choice value={quoteattr(c)}/>" for c in [*TEAMS, CANNOT_TELL])
+    choices = "".join(f"<Choice value={quoteattr(choice)}/>" for choice in CHOICES)
     path.write_text(
         '<View><Text name="text" value="$text"/>'
         f'<Choices name="label" toName="text" choice="single">{choices}</Choices></View>',
@@ -193,23 +260,27 @@ def label_config(path: Path) -> None:
 
 
 def to_tasks(path: Path, reviewer: str, n_cases: int) -> None:
-    cases = claim(reviewer, n_cases)
-    path.write_text(json.dumps([{"data": {"ticket": t, "text": s}} for t, s in cases]))
+    with new_file_of_cases(path, reviewer, n_cases) as cases:
+        tasks = [
+            {"data": {"ticket": ticket, "text": text, "reviewer": reviewer}}
+            for ticket, text in cases
+        ]
+        path.write_text(json.dumps(tasks))
 
 
 def from_export(path: Path) -> None:
-    by_reviewer: dict[str, list[tuple[str, str]]] = {}
+    latest: dict[tuple[str, str], Answer] = {}  # of each person on each ticket
     for task in json.loads(path.read_bytes()):
-        # In Label Studio, to skip a task is to leave it to somebody else.
-        done = [a for a in task["annotations"] if a["result"] and not a["was_cancelled"]]
-        if done:
-            latest = max(done, key=lambda annotation: annotation["updated_at"])
-            user = latest["completed_by"]  # a number, or the user's details
+        for annotation in task["annotations"]:
+            # In Label Studio, to skip a task is to leave it to somebody else.
+            if annotation["was_cancelled"] or not annotation["result"]:
+                continue
+            user, ticket = annotation["completed_by"], task["data"]["ticket"]
             reviewer = user["email"] if isinstance(user, dict) else f"user {user}"
-            label = latest["result"][0]["value"]["choices"][0]
-            by_reviewer.setdefault(reviewer, []).append((task["data"]["ticket"], label))
-    for reviewer, answers in by_reviewer.items():
-        hand_in(reviewer, answers)
+            label = annotation["result"][0]["value"]["choices"][0]
+            answer = Answer(annotation["updated_at"], reviewer, ticket, label)
+            latest[reviewer, ticket] = max(answer, latest.get((reviewer, ticket), answer))
+    hand_in(list(latest.values()))
 
 
 # %%
@@ -234,6 +305,8 @@ def main(arguments: list[str] | None = None) -> None:
     given = parser.parse_args(arguments)
     if given.file is None and given.command != "train":
         parser.error(f"{given.command} needs a file")
+    if given.reviewer is None and given.command in ("to-sheet", "from-sheet", "to-tasks"):
+        parser.error(f"{given.command} needs --reviewer")
     commands[given.command]()
 
 

@@ -91,31 +91,95 @@ def test_tickets_go_to_the_reviewers_and_back(command, port):
     ]
 
     command("label-config config.xml")
-    command("to-tasks tasks.json --reviewer label-studio")
-    tasks = json.loads(Path("tasks.json").read_text())
     choices = [c.get("value") for c in ElementTree.parse("config.xml").iter("Choice")]
-    for task in tasks:
-        task["annotations"] = [
-            {
-                "completed_by": 7,
-                "was_cancelled": False,
-                "updated_at": f"2025-03-0{day}T09:00:00.000000Z",
-                "result": [
-                    {
-                        "from_name": "label",
-                        "to_name": "text",
-                        "type": "choices",
-                        "value": {"choices": [choices[day - 1]]},
-                    }
-                ],
-            }
-            for day in (2, 1)
-        ]
-    Path("export.json").write_text(json.dumps(tasks))
-    for _ in range(2):
-        command("from-export export.json")
-    records = queue.records([task["data"]["ticket"] for task in tasks])
-    assert set(zip(records["label"], records["reviewer"], strict=True)) == {
-        ("delivery", "user 7")
-    }
-    assert queue.records(state="waiting")["id"].tolist() == in_sheet[-1:]
+    assert choices == ["billing", "delivery", "account", "cannot tell"]
+
+
+@pytest.fixture
+def queue(command):
+    """A queue in which six tickets wait, of which the model knows no word."""
+    client = runpy.run_path(str(EXAMPLE))["create_app"]().test_client()
+    for i in range(6):
+        client.post("/tickets", json={"id": f"0{i}", "text": f"what\ufffe \uffff{i}"})
+    return ReviewQueue.open("queue.db")
+
+
+def fill_in(path, label):
+    """Give every row of a sheet one label, and return their ids."""
+    sheet = openpyxl.load_workbook(path).active
+    rows = list(sheet.iter_rows(min_row=2))
+    for row in rows:
+        row[2].value = label
+    sheet.parent.save(path)
+    return [row[0].value for row in rows]
+
+
+def test_a_sheet_is_never_overwritten_and_a_failed_one_frees_its_cases(command, queue):
+    with pytest.raises(FileNotFoundError):
+        command("to-sheet typo/cases.xlsx --reviewer kim")
+    assert set(queue.records()["claimed_by"]) == {None}
+
+    command("to-sheet cases.xlsx --reviewer lou --cases 4")
+    ids = fill_in("cases.xlsx", "billing")  # It opens, whatever characters the texts have.
+    with pytest.raises(SystemExit, match="Hand it in"):
+        command("to-sheet cases.xlsx --reviewer lou")
+    command("from-sheet cases.xlsx --reviewer lou")
+    assert queue.records(ids)["label"].tolist() == ["billing"] * 4
+    assert set(queue.records()["claimed_by"]) == {None}
+
+    fill_in("cases.xlsx", "biling")
+    with pytest.raises(SystemExit, match="'biling'"):
+        command("from-sheet cases.xlsx --reviewer lou")
+    assert queue.records(ids)["label"].tolist() == ["billing"] * 4
+    fill_in("cases.xlsx", "account")
+    command("from-sheet cases.xlsx --reviewer lou")
+    assert queue.records(ids)["label"].tolist() == ["account"] * 4
+
+
+def export(name, tasks, *labels_by_day):
+    """Write what Label Studio exports once user 7 has annotated each task."""
+    annotations = [
+        {
+            "completed_by": 7,
+            "was_cancelled": False,
+            "updated_at": f"2025-03-0{day}T09:00:00.000000Z",
+            "result": [{"type": "choices", "value": {"choices": [label]}}],
+        }
+        for label, day in labels_by_day
+    ]
+    Path(name).write_text(json.dumps([t | {"annotations": annotations} for t in tasks]))
+
+
+def test_an_old_annotation_undoes_no_correction(command, queue):
+    command("to-tasks tasks.json --reviewer studio")
+    tasks = json.loads(Path("tasks.json").read_text())
+    export("first.json", tasks, ("billing", 1))
+    export("second.json", tasks, ("delivery", 2), ("billing", 1))
+    command("from-export first.json")
+    command("from-export second.json")
+    queue.feedback(["00"], ["account"], reviewer="lead", replace=True)
+    queue.withdraw(["01"])
+    for name in "second.json", "first.json":
+        command(f"from-export {name}")
+        records = queue.records([f"0{i}" for i in range(6)])
+        assert records["label"].tolist() == ["account", None, *["delivery"] * 4]
+        assert set(records["reviewer"][2:]) == {"user 7"}
+
+
+def test_sheets_carry_second_and_third_opinions(command, queue):
+    queue.forget(queue.records()["id"])
+    queue.audit = 1
+    client = runpy.run_path(str(EXAMPLE))["create_app"]().test_client()
+    reply = client.post("/tickets", json={"id": "a", "text": "invoice card refund price"})
+    assert reply.json["team"] == "billing"
+    for reviewer, label, stands in [
+        ("kim", "account", "account"),
+        ("lou", "billing", "account"),
+        ("max", "billing", "billing"),
+    ]:
+        command(f"to-sheet {reviewer}.xlsx --reviewer {reviewer}")
+        assert fill_in(f"{reviewer}.xlsx", label) == ["a"]
+        command(f"from-sheet {reviewer}.xlsx --reviewer {reviewer}")
+        assert queue.records(["a"])["label"].tolist() == [stands]
+    command("from-sheet kim.xlsx --reviewer kim")
+    assert queue.records(["a"])["label"].tolist() == ["billing"]
