@@ -18,10 +18,11 @@ from .._wrapping.periods import (
 )
 from ._desk.candidates import N_CANDIDATES
 from ._desk.columns import Columns
-from ._policy.batch import Settings
-from ._policy.routing import group_places
+from ._policy.plan import group_places
+from ._policy.settings import Settings
 from ._queue import ReviewQueue
-from ._queue.retraining import check_trainable
+from ._queue.renaming import under_todays_names
+from ._queue.retraining import LostClassError, check_trainable
 
 
 def replay(
@@ -78,38 +79,52 @@ def replay(
         raise TypeError(f"queue must be a ReviewQueue, got {queue!r}.")
     check_number(batch_size, "batch_size", "[1, inf)", integer=True)
     check_number(delay, "delay", "[0, inf)", integer=True)
-    y, queue = check_rows(X, y), queue._copy_in_memory()
+    queue = queue._copy_in_memory()
+    y = under_todays_names(check_rows(X, y), queue._renamed())
     if retrain_every is not None:
         check_number(retrain_every, "retrain_every", "[1, inf)", integer=True)
         check_trainable(queue.model, X_past, y_past)
     elif X_past is not None or y_past is not None:
         raise ValueError("X_past and y_past are for retraining, and need retrain_every.")
+
     timeline = Timeline.of(queue.model, X)
-    periods, pending, n_labels, swapped = [], deque[np.ndarray](), 0, []
+    periods, swapped = [], []
+    pending: deque[np.ndarray] = deque()  # for each batch, the rows that people have
+    has_labels = False
     for start in range(0, len(y), batch_size):
-        if retrain_every is not None:
-            swapped.append(False)
-            if n_labels and start % retrain_every < batch_size:
-                past = timeline.order[:start]
-                result = queue.retrain(
-                    take_rows(X, past), past, X_past=X_past, y_past=y_past
-                )
-                swapped[-1] = result.swapped
+        is_due = retrain_every is not None and start % retrain_every < batch_size
+        swapped.append(
+            is_due
+            and has_labels
+            and _retrain(queue, X, timeline.order[:start], X_past, y_past)
+        )
+
         rows = timeline.order[start : start + batch_size]
         batch = take_rows(X, rows)
-        routed = queue.route(batch, rows)
-        periods.append(
-            _measure(queue._model_setup().settings, batch, y[rows], routed, start)
-        )
+        routed = queue.route(batch, rows)  # A row's id is its position in X.
+        settings = queue._model_setup().settings
+        periods.append(_measure(settings, batch, y[rows], routed, start))
+
         pending.append(rows[routed["abstained"] | routed["audit"]])
-        if len(pending) > delay:
-            due = pending.popleft()
+        if len(pending) > delay and len(due := pending.popleft()):
             queue.feedback(due, y[due], new_classes=True)
-            n_labels += len(due)
+            has_labels = True
+
     columns = period_columns(periods, timeline)
     if retrain_every is not None:
         columns["swapped"] = np.array(swapped)
     return columns
+
+
+def _retrain(
+    queue: ReviewQueue, X: Features, rows: np.ndarray, X_past: Features, y_past: Labels
+) -> bool:
+    """Retrain on these rows of X, and tell whether a new model took over."""
+    try:
+        result = queue.retrain(take_rows(X, rows), rows, X_past=X_past, y_past=y_past)
+    except LostClassError:  # In service too, the model would stay until such a row came.
+        return False
+    return result.swapped
 
 
 def _measure(

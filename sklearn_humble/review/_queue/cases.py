@@ -1,102 +1,133 @@
 """The routed rows from which a queue can learn, with their labels and their weights."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..._hashes import fingerprints
 from ..._inputs.checks import warn
 from ..._inputs.containers import count_rows, refuse_lazy, take_rows
+from ..._inputs.names import Names
 from ..._inputs.types import Features, Labels
 from .._desk.ids import find, row_ids
-from .._policy.notes import unpacked
+from .._policy.accounts import NO_LABEL
+from .._policy.notes import OVERALL, unpacked
+from .._store.schema import Record
 from .session import Session
 from .workers import Setup
 
-_N_STRATA = 10
+_N_STRATA = 10  # Rows in one tenth of the labelled ones, by doubt, count as alike.
 
 
-class Cases(NamedTuple):
-    """Rows whose labels were asked for or that were left unanswered, oldest first."""
+@dataclass(frozen=True)
+class Cases:
+    """Routed rows, oldest first. All arrays but `classes` are (n_rows,)."""
 
-    rows: np.ndarray  # positions in X
-    label: np.ndarray  # places in `classes`, or -1 if none came
-    audited: np.ndarray
-    chance: np.ndarray
+    rows: np.ndarray  # positions in the user's X
+    label: np.ndarray  # places in `classes`, or NO_LABEL, or SKIPPED
+    answered: np.ndarray  # bool. An answer with a label is an audit, any other a review.
+    chance: np.ndarray  # with which an answer was sent to be audited
     error: np.ndarray  # the queue's chance that its guess was wrong
-    guess: np.ndarray
-    is_current: np.ndarray  # whether the model in use decided the row
-    is_skipped: np.ndarray
-    is_paused: np.ndarray
-    classes: np.ndarray  # today's name at each place. A merged class is there twice.
-    renamed: dict  # for each former name, today's
+    guess: np.ndarray  # places in `classes`
+    is_current: np.ndarray  # bool: whether the model in use decided the row
+    classes: np.ndarray  # all that the queue knows, under today's names
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     def take(self, rows: np.ndarray) -> "Cases":
-        return Cases._make([*(column[rows] for column in self[:-2]), *self[-2:]])
+        """Return the cases at these positions, or under this mask."""
+        columns = {k: v[rows] for k, v in vars(self).items() if k != "classes"}
+        return replace(self, **columns)
+
+    @property
+    def is_labelled(self) -> np.ndarray:
+        return self.label >= 0
+
+    @property
+    def is_reviewed(self) -> np.ndarray:
+        """Mark the rows that a person has labelled or skipped."""
+        return self.label != NO_LABEL
 
     def weights(self) -> np.ndarray:
-        """Return how many rows each labelled one stands for, and 0 for the others.
+        """Return how many rows each reviewed one stands for, and 0 for the others.
 
-        Audits go missing at random. Reviews go missing by their priority, so a missing one
-        hands its weight to labelled ones that were about as doubtful.
+        These are inverse-probability weights, from the shares of labels that really came.
         """
-        labelled = self.label >= 0
-        stratum = np.zeros(len(labelled), np.intp)
-        if len(errors := self.error[labelled & ~self.audited]):
-            shares = np.arange(1, _N_STRATA) / _N_STRATA
-            edges = np.unique(np.quantile(errors, shares, method="lower"))
-            stratum = np.searchsorted(edges[edges < errors.max()], self.error)
-        stratum = np.where(self.audited, 0, 1 + stratum)
-        weight = 1 / np.where(self.audited, self.chance, 1)
-        asked, came = np.bincount(stratum, weight), np.bincount(stratum, weight * labelled)
-        return weight * labelled * (asked / np.maximum(came, 1))[stratum]
+        weight = self.is_reviewed.astype(float)
+
+        # 1. Audits are drawn by lot, and go missing at random. So those that came stand
+        #    for all the answers that had the same chance.
+        for chance in np.unique(self.chance[self.answered & self.is_reviewed]):
+            alike = self.answered & (self.chance == chance)
+            weight[alike] *= alike.sum() / weight[alike].sum()
+
+        # 2. Reviews go missing by their priority. So a missing one hands its weight to
+        #    the reviewed rows that were about as doubtful. For a row that the model was
+        #    sure of, as in a pause, those are audits.
+        if not weight.any():
+            return weight
+        errors = self.error[self.is_reviewed]
+        edges = np.quantile(errors, np.arange(1, _N_STRATA) / _N_STRATA, method="lower")
+        stratum = np.searchsorted(np.unique(edges[edges < errors.max()]), self.error)
+        known = np.bincount(stratum, weight)
+        missing = np.bincount(stratum, ~self.answered & ~self.is_reviewed)
+        return weight * (1 + missing / known)[stratum]
 
 
 def find_cases(session: Session, setup: Setup, X: Features, ids: Labels) -> Cases:
     """Look up the rows of X in the records. Some of them must have a label."""
     refuse_lazy(X)
     names = row_ids(ids, count_rows(X))
+    # A record without a note came from a release that kept nothing of its decision.
     found = [
         (record, row)
         for row, record in enumerate(find(session.tables, names))
-        if record is not None and record.note and record.state != "answered"
+        if record is not None and record.note
     ]
     found.sort(key=lambda pair: pair[0].number)
-    records, rows = [record for record, _ in found], np.array([row for _, row in found])
-    classes = session.desk.classes
+    records = [record for record, _ in found]
     stored_notes, verdicts = session.noted(records)
-    labels = np.maximum(verdicts.label, -1)
-    if not (labels >= 0).any():
+    if not (verdicts.label >= 0).any():
         raise ValueError(
             f"None of these {len(names)} rows has a label in the queue. Give the rows and "
             "the ids as they were routed, after feedback has had their labels."
         )
+
+    # The desk's places include those of merged classes, and of typos that were mended.
+    classes = session.desk.classes
+    place_today = Names(classes.known).places(classes.today)
+    label = verdicts.label.copy()
+    label[label >= 0] = place_today[label[label >= 0]]
     notes = unpacked(stored_notes)
     cases = Cases(
-        rows=rows,
-        label=labels,
-        audited=notes["answered"],
+        rows=np.array([row for _, row in found]),
+        label=label,
+        answered=notes["answered"],
         chance=notes["chance"],
-        error=notes["p"][:, 0],
-        guess=np.array(classes.into)[notes["guess"]],
+        error=notes["p"][:, OVERALL],
+        guess=place_today[notes["guess"]],
         is_current=np.array([record.version == setup.worker.version for record in records]),
-        is_skipped=np.array([record.state == "skipped" for record in records]),
-        is_paused=np.array([record.reason == "paused" for record in records]),
-        classes=np.array(classes.today),
-        renamed=classes.renamed,
+        classes=np.array(classes.known),
     )
-    prints = fingerprints(take_rows(X, rows), setup.worker.columns).tolist()
-    differs = np.array(
-        [r.fingerprint not in (None, own) for r, own in zip(records, prints, strict=True)]
-    )
+    return _with_the_same_cells(cases, records, X, setup.worker.columns)
+
+
+def _with_the_same_cells(
+    cases: Cases, records: list[Record], X: Features, columns: list[str] | None
+) -> Cases:
+    """Leave out the rows that are not those which were routed. Refuse if most are not."""
+    given = fingerprints(take_rows(X, cases.rows), columns).tolist()
+    pairs = zip(records, given, strict=True)
+    differs = np.array([record.fingerprint not in (None, own) for record, own in pairs])
     if not differs.any():
         return cases
-    found_other = (
-        f"{differs.sum():,} of {len(rows):,} rows of X have other cells than when their "
+    problem = (
+        f"{differs.sum():,} of {len(cases):,} rows of X have other cells than when their "
         "ids were routed."
     )
     advice = "Check that ids is in the order of X, and give the rows as they were routed."
-    if differs[labels >= 0].mean() > 0.5:
-        raise ValueError(f"{found_other} Nothing was changed. {advice}")
-    warn(f"{found_other} They are left out. {advice}")
+    if differs[cases.is_labelled].mean() > 0.5:
+        raise ValueError(f"{problem} Nothing was changed. {advice}")
+    warn(f"{problem} They are left out. {advice}")
     return cases.take(~differs)

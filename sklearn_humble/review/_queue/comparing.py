@@ -1,4 +1,11 @@
-"""Compare another model with the one in use, on the labels that people gave."""
+"""Compare another model with the one in use, on the labels that people gave.
+
+People label the hard rows, and only a sample of the others. So each label counts with its
+weight from `Cases.weights`. There are two measures. The share of rows that a model could
+answer under the limits is what a team cares about, but a few errors move it far. The
+Brier score needs far fewer labels to tell two models apart, and unlike the log-loss it is
+bounded, so that one reviewer's slip cannot outweigh all other rows.
+"""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -13,117 +20,203 @@ from ..._inputs.types import Features
 from ..._rules.decisions import Request
 from ..._rules.limits import Limit
 from .._policy.batch import read_batch
+from .._policy.notes import log_probabilities
+from .._policy.plan import group_places
 from .._policy.recalibration import recalibrate
-from .._policy.routing import group_places, log_probabilities
+from .._policy.thresholds import count_answerable
 from .cases import Cases
 from .workers import Setup
 
-_N_REPLICATES = 400
-_FEWEST_ROWS, _FEWEST_AUDITS = 50, 10
 UNDECIDED = "too few rows to tell"
+_N_REPLICATES = 400
+# Two models are judged only on this many labels, and with an audit for each tenth of the
+# rows that was answered. On fewer, an interval misses the errors that are yet to be seen.
+_FEWEST_LABELS = 50
+_MOST_ROWS_PER_AUDIT = 0.1
 
 
-class Ranking(NamedTuple):
+def lack_of_labels(cases: Cases) -> str:
+    """Say why these cases cannot tell two models apart, or return "" if they may."""
+    n_labels = int(cases.is_labelled.sum())
+    if n_labels < _FEWEST_LABELS:
+        return f"{n_labels} labels, and {_FEWEST_LABELS} are needed"
+    n_audits = int((cases.answered & cases.is_reviewed).sum())
+    n_needed = round(cases.answered.mean() / _MOST_ROWS_PER_AUDIT)
+    if n_audits < n_needed:
+        return f"{n_audits} audits of the answers, and {n_needed} are needed"
+    return ""
+
+
+class _View(NamedTuple):
+    """What one model makes of the cases. Classes are places in the queue's classes."""
+
+    proba: np.ndarray  # (n_rows, K) as the model gave them
+    recalibrated: np.ndarray  # (n_rows, K)
+    guess: np.ndarray  # (n_rows,) the class that it would answer
+    allowed: np.ndarray  # (n_rows,) whether it may, if no limit objects
+
+
+class _Ranking(NamedTuple):
     """The rows that one limit may hold back, the safest first."""
 
     limit: Limit
-    order: np.ndarray  # their positions
-    harmful: np.ndarray  # in that order: whether an answer would count against the limit
-    base: np.ndarray  # for a limit on misses, the positions of its class's rows
+    order: np.ndarray  # their positions among the cases
+    harm: np.ndarray  # in that order: whether an answer would count against the limit
+    base: np.ndarray | None  # for a limit on misses, the positions of its class's rows
+
+
+class Comparison:
+    """The model in use and a rival, on the same cases."""
+
+    def __init__(self, old: Setup, new: Setup, X: Features, cases: Cases) -> None:
+        self._cases, self._weight = cases, cases.weights()
+        self._settings = old.settings
+        # The rival may have classes that the queue has never seen. They come last.
+        is_new = encode(new.classes, cases.classes) == len(cases.classes)
+        self._classes = np.concatenate([cases.classes, new.classes[is_new]])
+        self._places = encode(old.classes, self._classes)  # of the limits' classes
+        X = take_rows(X, cases.rows)
+        # Group 0 holds the rows of a queue without groups.
+        self._groups: list[Hashable] = [None]
+        self._group = np.zeros(len(cases), np.intp)
+        if (labels := old.settings.groups_of(X)) is not None:
+            self._groups, self._group = group_places(self._groups, labels)
+        self._old, self._new = self._view(old, X), self._view(new, X)
+
+    def coverages(self) -> Bunch:
+        """Estimate how much more the rival would answer: the result of `compare`.
+
+        Each model gets the laxest thresholds that keep the limits on the weighted labels.
+        The interval is a Bayesian bootstrap's, with the same draws for both models.
+        """
+        old, new = self._rankings(self._old), self._rankings(self._new)
+        coverage = _best_coverage(*new, self._weight)
+        difference = coverage - _best_coverage(*old, self._weight)
+        result = Bunch(
+            coverage=coverage, difference=difference, low=-1.0, high=1.0, verdict=UNDECIDED
+        )
+        if lack_of_labels(self._cases):
+            return result
+
+        rng, differences = np.random.default_rng(0), [difference]
+        reviewed = np.flatnonzero(self._weight)
+        for _ in range(_N_REPLICATES):
+            weight = self._weight.copy()
+            weight[reviewed] *= rng.exponential(size=len(reviewed))
+            differences.append(_best_coverage(*new, weight) - _best_coverage(*old, weight))
+        low, high = np.quantile(differences, [0.025, 0.975]).tolist()
+        result.low, result.high = min(low, difference), max(high, difference)
+        if result.low > 0:
+            result.verdict = "better"
+        elif result.high < 0:
+            result.verdict = "worse"
+        return result
+
+    def brier_gain(self) -> tuple[float, float]:
+        """Return by how much the rival's Brier score is lower, and its standard error.
+
+        The estimate is doubly robust. Every row, with a label or not, adds the gain to
+        expect if the model in use is right about its chances. So a rival is seen to
+        contradict sure answers also where no audit fell. The labels correct that:
+
+            gain = expected + weight * (observed - expected)
+        """
+        gain_by_class = _brier_losses(self._old.proba) - _brier_losses(self._new.proba)
+        expected = (self._old.recalibrated * gain_by_class).sum(axis=1)
+
+        labelled = np.flatnonzero(self._cases.is_labelled)
+        observed = np.zeros(len(expected))  # A skipped row is a loss to both alike.
+        observed[labelled] = gain_by_class[labelled, self._cases.label[labelled]]
+        gain = expected + self._weight * (observed - expected)
+        return float(gain.mean()), float(gain.std(ddof=1) / np.sqrt(len(gain)))
+
+    def _view(self, setup: Setup, X: Features) -> _View:
+        """Score the rows with a model, and recalibrate it on their labels."""
+        settings = replace(setup.settings, steers=True)
+        batch = read_batch(setup.model, X, settings, request=Request(check_batch=False))
+        places = encode(setup.classes, self._classes)
+        log_p = log_probabilities(batch.opinion.proba, places, len(self._classes))
+
+        # The priors weigh against the sum of the weights. Unequal weights tell as much as
+        # a smaller number of equal ones, sum(w)^2 / sum(w^2), so they are scaled to that.
+        seen = self._weight > 0
+        weight = self._weight[seen]
+        weight = weight * weight.sum() / (weight @ weight)
+        # A skipped row has a label past the last class, so that every answer is wrong.
+        label = self._cases.label[seen]
+        label = np.where(label >= 0, label, len(self._classes))
+        recalibration = recalibrate(log_p[seen], self._group[seen], label, weight, np.inf)
+        recalibrated = recalibration.probabilities(log_p, self._group)
+
+        proposal = batch.propose(recalibrated[:, places])
+        return _View(np.exp(log_p), recalibrated, places[proposal.guess], proposal.allowed)
+
+    def _limits(self) -> list[Limit]:
+        """Return the queue's limits. If it has none, the risk that it has run is one."""
+        if self._settings.levels:
+            return self._settings.limits(self._groups[1:])
+        cases = self._cases
+        answers = self._weight * cases.answered
+        risk = answers @ (cases.guess != cases.label) / max(answers.sum(), 1)
+        return [Limit("max_risk", risk)]
+
+    def _rankings(self, view: _View) -> tuple[np.ndarray, list[_Ranking]]:
+        """Return the rows that a model may answer, and its ranking for each limit.
+
+        As in routing, limits on misses come first, since the answers that a limit on the
+        risk takes away later can only lower the misses.
+        """
+        label, n_rows = self._cases.label, len(self._cases)  # SKIPPED equals no guess.
+        error = 1 - view.recalibrated[np.arange(n_rows), view.guess]
+        lots = np.random.default_rng(0).random(n_rows)  # They break ties.
+        limits = sorted(self._limits(), key=lambda limit: limit.kind != "max_miss")
+
+        rankings, is_limited = [], np.zeros(n_rows, bool)
+        for limit in limits:
+            members = np.ones(n_rows, bool)
+            if limit.group is not None:
+                members = self._group == limit.group + 1
+            if limit.kind == limits[-1].kind:  # A group that it does not name gets nothing.
+                is_limited |= members
+
+            if limit.kind == "max_miss":
+                missed = self._places[limit.label]
+                danger, harm = view.recalibrated[:, missed], label == missed
+                base = np.flatnonzero(members & harm)
+                members = members & (view.guess != missed)
+            else:
+                danger, harm, base = error, view.guess != label, None
+                if limit.label is not None:
+                    members = members & (view.guess == self._places[limit.label])
+
+            rows = np.flatnonzero(members & view.allowed & (self._weight > 0))
+            order = rows[np.lexsort((lots[rows], danger[rows]))]
+            rankings.append(_Ranking(limit, order, harm[order], base))
+        return view.allowed & is_limited, rankings
 
 
 def compare(old: Setup, new: Setup, X: Features, cases: Cases) -> Bunch:
-    """Estimate how much more the new model would answer under the old one's limits.
-
-    Each model is recalibrated, and gets the laxest thresholds that keep the limits on the
-    weighted rows. The interval is a Bayesian bootstrap's, with the same draws for both.
-    """
-    weight = cases.weights()
-    n_audits = np.count_nonzero(weight[cases.audited])
-    is_enough = np.count_nonzero(weight) >= _FEWEST_ROWS
-    is_enough &= n_audits >= _FEWEST_AUDITS or not cases.audited.any()
-    cases, weight = cases.take(weight > 0), weight[weight > 0]
-    X = take_rows(X, cases.rows)
-    groups: list[Hashable] = [None]
-    group = np.zeros(len(weight), np.intp)
-    if (labels := old.settings.groups_of(X)) is not None:
-        groups, group = group_places(groups, labels)
-    limits = old.settings.limits(groups[1:])
-    if not old.settings.levels:  # The limit is then the risk that the queue has run.
-        answers = weight * cases.audited
-        risk = answers @ (cases.guess != cases.label) / max(answers.sum(), 1)
-        limits = [Limit("max_risk", risk)]
-
-    both = [_rankings(each, old, X, cases, weight, group, limits) for each in (old, new)]
-    before, after = (_coverage(*each, weight) for each in both)
-    low, high, verdict = -1.0, 1.0, UNDECIDED
-    if is_enough:
-        rng, differences = np.random.default_rng(0), []
-        for _ in range(_N_REPLICATES):
-            drawn = weight * rng.exponential(size=len(weight))
-            differences.append(_coverage(*both[1], drawn) - _coverage(*both[0], drawn))
-        low, high = np.quantile(differences, [0.025, 0.975]).tolist()
-        low, high = min(low, after - before), max(high, after - before)
-    if low > 0 or high < 0:
-        verdict = "better" if low > 0 else "worse"
-    difference = after - before
-    return Bunch(coverage=after, difference=difference, low=low, high=high, verdict=verdict)
+    """Estimate how much more the new model would answer under the old one's limits."""
+    return Comparison(old, new, X, cases).coverages()
 
 
-def _rankings(
-    setup: Setup,
-    old: Setup,
-    X: Features,
-    cases: Cases,
-    weight: np.ndarray,
-    group: np.ndarray,
-    limits: list[Limit],
-) -> tuple[np.ndarray, list[Ranking]]:
-    """Return the rows that a model may answer, and its ranking for each of the limits."""
-    settings = replace(setup.settings, steers=True)
-    batch = read_batch(setup.model, X, settings, request=Request(check_batch=False))
-    n_classes = len(setup.classes)
-    true = encode(cases.classes, setup.classes)[cases.label]  # n_classes if it lacks one
-    log_p = log_probabilities(batch.opinion.proba, np.arange(n_classes), n_classes)
-    # Unequal weights tell as much as a smaller number of equal ones.
-    effective = weight * weight.sum() / (weight @ weight)
-    proba = recalibrate(log_p, group, true, effective, np.inf).probabilities(log_p, group)
-    _, guess, allowed = batch.propose(proba)
-    error = 1 - proba[np.arange(len(guess)), guess]
-    proba = np.column_stack([proba, error])  # for a class that the model lacks
-    lots = np.random.default_rng(0).random(len(guess))
-
-    rankings, named = [], np.zeros(len(guess), bool)
-    own_place, known_place = (
-        encode(old.classes, c) for c in (setup.classes, cases.classes)
-    )
-    has_risk = any(limit.kind == "max_risk" for limit in limits)
-    for limit in sorted(limits, key=lambda limit: limit.kind):  # The misses come first.
-        members = np.ones(len(guess), bool)
-        if limit.group is not None:
-            members = group == limit.group + 1
-        if limit.kind == "max_miss":
-            of_class = members & (cases.label == known_place[limit.label])
-            named |= members & (not has_risk)
-            key, harmful = proba[:, own_place[limit.label]], of_class
-            members = members & (guess != own_place[limit.label])
-        else:
-            if limit.label is not None:
-                members = members & (guess == own_place[limit.label])
-            named |= members
-            key, harmful, of_class = error, guess != true, members[:0]
-        rows = np.flatnonzero(members & allowed)
-        order = rows[np.lexsort((lots[rows], key[rows]))]
-        rankings.append(Ranking(limit, order, harmful[order], np.flatnonzero(of_class)))
-    return allowed & named, rankings
+def _brier_losses(proba: np.ndarray) -> np.ndarray:
+    """Return (n_rows, K) squared distances of each row's probabilities from each class."""
+    # |p - one_hot(k)|^2 = sum(p^2) - 2 p[k] + 1
+    return (proba**2).sum(axis=1, keepdims=True) - 2 * proba + 1
 
 
-def _coverage(allowed: np.ndarray, rankings: list[Ranking], weight: np.ndarray) -> float:
+def _best_coverage(
+    allowed: np.ndarray, rankings: list[_Ranking], weight: np.ndarray
+) -> float:
     """Return the share of the weight that the laxest thresholds answer."""
     answered = weight * allowed
-    for limit, order, harmful, base in rankings:
-        ranked = answered[order]
-        total = weight[base].sum() if limit.kind == "max_miss" else ranked.cumsum()
-        safe = np.flatnonzero((ranked * harmful).cumsum() <= limit.level * total + 1e-9)
-        answered[order[safe.max(initial=-1) + 1 :]] = 0
+    for limit, order, harm, base in rankings:
+        class_weight = None
+        if base is not None:
+            class_weight = weight[base].sum()
+        n_safe = count_answerable(
+            harm, limit.level, weight=answered[order], base=class_weight
+        )
+        answered[order[n_safe:]] = 0
     return float(answered.sum() / weight.sum())
