@@ -7,10 +7,10 @@ from sklearn.utils import Bunch
 
 from .._estimator.saving import Versioned
 from .._folds.copies import find_same_cases
-from .._inputs.checks import check_number, draw_seed, warn
+from .._inputs.checks import check_number, draw_seed
 from .._inputs.labels import check_labels
-from .._inputs.types import Estimator, Features, Labels, Numbers, Seed
-from ._desk.ids import refuse_other_order
+from .._inputs.types import Estimator, Features, Labels, Numbers, Seed, State
+from ._desk.ids import check_name, refuse_other_order
 from ._pile.arguments import (
     check_confidence,
     check_positions,
@@ -22,6 +22,9 @@ from ._pile.arguments import (
 from ._pile.labels import SKIPPED, UNKNOWN, PileCases, PileLabels
 from ._pile.plan import LabellingPlan
 from ._pile.sources import PileGuesses, make_source, service_guesses
+from ._pile.stored import StoredJob, digest_of
+from ._store import Store
+from ._store.database import Storage
 
 
 class LabellingJob(Versioned):
@@ -30,10 +33,11 @@ class LabellingJob(Versioned):
     Call `ask`, have those rows labelled, and pass the labels to `tell`, until `ask` returns
     no rows. With probability ``1 - delta``, at most `max_error` of all the labels in
     `result` are then wrong, however bad the model or the confidence is. People's labels
-    count as the truth, and one label holds for all copies of a row. Save the job with
-    pickle, joblib or skops to go on another day. See :doc:`/labelling`.
+    count as the truth, and one label holds for all copies of a row. See
+    :doc:`/labelling`.
 
-    Most jobs set only `X` or `guesses`, and `max_error`.
+    Most jobs set `X` or `guesses` or both, `max_error`, and `classes`. A team also needs
+    `storage`. Without it, save the job with pickle, joblib or skops to go on another day.
 
     Parameters
     ----------
@@ -56,6 +60,12 @@ class LabellingJob(Versioned):
         Seeds the samples and the default model.
     classes : array-like of shape (n_classes,), default=None
         The only labels that people may give. By default any label starts a class.
+    storage : str, path or None, default=None
+        A SQLite file or a ``postgresql://`` URL, as for a :class:`ReviewQueue`. People then
+        work through ``ReviewQueue.open(storage)``, where the ids are positions in the pile.
+        A job that is there goes on. It needs the same pile, `max_error` and `delta`.
+    name : str, default="default"
+        Tells apart the jobs and queues in one database.
 
     Examples
     --------
@@ -71,8 +81,9 @@ class LabellingJob(Versioned):
     True True
     """
 
-    _unsaved = ("_model",)
-    _model: Estimator = None  # `model_`, until a label changes.
+    _unsaved = ("_stored", "_trained")
+    _stored: StoredJob | None = None
+    _trained: tuple[tuple, Estimator] | None = None  # `model_`, after its labels.
 
     def __init__(
         self,
@@ -85,18 +96,36 @@ class LabellingJob(Versioned):
         delta: float = 0.1,
         random_state: Seed = None,
         classes: Labels = None,
+        storage: Storage = None,
+        name: str = "default",
     ) -> None:
         check_number(max_error, "max_error", "(0, 1)")
         check_number(delta, "delta", "(0, 1)")
         check_source(X, model, guesses, confidence)
+        name = check_name(name, "name")
+        self._index = misleading_index(guesses if X is None else X)
+        if guesses is not None:
+            guesses = check_labels(guesses, "guesses")
+            confidence = check_confidence(confidence, len(guesses))
         labels, service = _read_pile(X, guesses, confidence, classes)
         seed = draw_seed(random_state)
         self._max_error = float(max_error)
-        self._index = misleading_index(guesses if X is None else X)
         self._labels = labels
         self._source = make_source(X, model, service, labels, seed)
         self._plan = LabellingPlan(int(self._max_error * labels.n_rows), float(delta), seed)
         self._plan.begin(labels, self._source)
+
+        if storage is not None:
+            identity = {
+                "X": digest_of(X),
+                "guesses": digest_of(guesses),
+                "confidence": digest_of(confidence),
+                "max_error": self.max_error,
+                "delta": self.delta,
+            }
+            self._connect(Store(storage, name, create=True), identity).start(
+                labels.declared
+            )
 
     @property
     def model(self) -> Estimator:
@@ -106,7 +135,7 @@ class LabellingJob(Versioned):
     @model.setter
     def model(self, model: Estimator) -> None:
         self._source.model = model
-        self._model = None
+        self._trained = None
 
     @property
     def model_(self) -> Estimator:
@@ -115,9 +144,11 @@ class LabellingJob(Versioned):
         It needs only X, so it is ready for a :class:`ReviewQueue`. It is trained when it is
         first read, and again after a label has changed.
         """
-        if self._model is None:
-            self._model = self._source.final_model(self._labels)
-        return self._model
+        self._take_in()
+        labels = self._labels.codes.tobytes(), self._labels.classes.tolist()
+        if self._trained is None or self._trained[0] != labels:
+            self._trained = labels, self._source.final_model(self._labels)
+        return self._trained[1]
 
     @property
     def max_error(self) -> float:
@@ -135,6 +166,9 @@ class LabellingJob(Versioned):
         After a round's last label, this call, `status` or `result` trains the model. It
         reports its progress to the logger ``"sklearn_humble.review"``, at the level INFO.
 
+        With `storage`, it first takes in what people have done there, and then puts the
+        rows that it returns on their desk. It does not wait, so call it now and then.
+
         Parameters
         ----------
         n : int, default=None
@@ -147,8 +181,7 @@ class LabellingJob(Versioned):
         """
         if n is not None:
             check_number(n, "n", "[1, inf)", integer=True)
-        self._plan.advance(self._labels, self._source)
-        return self._labels.cases.first_row[self._plan.now.next_cases(self._labels, n)]
+        return self._labels.cases.first_row[self._advance(n)]
 
     def tell(self, positions: Numbers, y: Labels) -> None:
         """Take people's labels, in any order, whether or not they were asked for.
@@ -170,10 +203,14 @@ class LabellingJob(Versioned):
             return
         refuse_lookup_by_index(y, rows, self._index)
         refuse_other_order(y, rows.tolist(), "positions")
+        self._take_in()
         classes, codes = labels.encode(check_labels(y), "y")
         cases, codes = check_told(labels, classes, rows, codes)
+        if self._stored is not None:
+            self._stored.tell(cases, classes[codes])
+            return
         labels.extend(classes)
-        self._take(cases, codes)
+        self._plan.note(labels.take(cases, codes), labels)
 
     def skip(self, positions: Numbers) -> None:
         """Give up on rows that nobody can decide. They count against `max_error`.
@@ -188,8 +225,12 @@ class LabellingJob(Versioned):
         """
         labels = self._labels
         cases = np.unique(labels.cases.of_row[check_positions(positions, labels.n_rows)])
+        self._take_in()
         cases = cases[labels.codes[cases] == UNKNOWN]
-        self._take(cases, np.full(len(cases), SKIPPED))
+        if self._stored is not None:
+            self._stored.skip(cases)
+            return
+        self._plan.note(labels.take(cases, np.full(len(cases), SKIPPED)), labels)
 
     def rename_classes(self, mapping: Mapping) -> None:
         """Rename or merge classes, in the labels and in the guesses. It costs no labels.
@@ -198,16 +239,16 @@ class LabellingJob(Versioned):
         ----------
         mapping : dict
             The new name of each class that changes. Classes that get the same name become
-            one. `tell` still understands the former names.
+            one. `tell` still understands the former names, so a name cannot pass
+            from one class to another.
         """
-        if not isinstance(mapping, Mapping):
-            raise ValueError(
-                f"mapping must be a dict of old and new names, got {mapping!r}."
-            )
-        if mapping:
-            self._source.rename(self._labels.rename(mapping))
-            self._plan.reconsider()
-            self._model = None
+        self._take_in()
+        renamed = self._labels.renamed_by(mapping)
+        if self._stored is not None:
+            self._stored.rename_classes(mapping)
+            return
+        self._source.rename(self._labels.rename(renamed))
+        self._plan.reconsider()
 
     def result(self) -> dict[str, np.ndarray]:
         """Return a label for every row. Before the job is done, `status` has their bound.
@@ -228,13 +269,13 @@ class LabellingJob(Versioned):
                 The guess's confidence. A person's label has 1, or the highest confidence
                 of any guess if that is more.
         """
-        self._plan.advance(self._labels, self._source)
+        self._advance(0)
         labels, guesses = self._labels, self._source.guesses
         has_no_model = (guesses.codes == UNKNOWN).all()
         if has_no_model and (labels.n_open_rows or not labels.n_labels):
             raise ValueError(
-                f"There is no model yet to guess the labels. Tell the {len(self.ask())} "
-                "labels that ask() wants first."
+                "There is no model yet to guess the labels. Tell the "
+                f"{self._plan.now.n_left} labels that ask() wants first."
             )
         by_person = labels.codes >= 0
         codes = np.where(by_person, labels.codes, guesses.codes)
@@ -274,15 +315,8 @@ class LabellingJob(Versioned):
                 A forecast of the labels still to ask for, which is renewed each round. In
                 the first round it is all the rest of the pile.
         """
-        done = not len(self.ask(1))
-        labels = self._labels
-        return Bunch(
-            n_labelled=labels.n_labelled_rows,
-            n_skipped=labels.n_skipped_rows,
-            done=done,
-            error_high=self._plan.most_wrong(labels) / labels.n_rows,
-            n_needed=self._plan.n_needed(labels, self._source),
-        )
+        self._advance(0)
+        return Bunch(**self._figures())
 
     def __repr__(self) -> str:
         labels = self._labels
@@ -291,34 +325,66 @@ class LabellingJob(Versioned):
             f"labelled, max_error={self.max_error}, delta={self.delta}>"
         )
 
-    def _take(self, cases: np.ndarray, codes: np.ndarray) -> None:
-        """Count what people have said of distinct cases."""
-        labels, budget = self._labels, self._plan.budget
-        was_within_budget = labels.n_skipped_rows <= budget
-        change = labels.take(cases, codes)
-        self._plan.note(change, labels)
-        if change.n_closed or len(change.revised):
-            self._model = None
-        if was_within_budget and labels.n_skipped_rows > budget:
-            warn(
-                f"{labels.n_skipped_rows:,} rows are skipped, and max_error="
-                f"{self.max_error} allows {budget:,} wrong ones. The job will ask for "
-                "every other row, and still end above max_error. If such rows are a kind "
-                "of their own, label them with a class for it."
-            )
+    def __getstate__(self) -> State:
+        """Of a job's storage, only the address is saved, and without any password."""
+        state = super().__getstate__()
+        if self._stored is not None:
+            store = self._stored.store
+            state["_storage"] = [store.database.address, store.name, self._stored.identity]
+        return state
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        if "_storage" in vars(self):
+            address, name, identity = vars(self).pop("_storage")
+            self._connect(Store(address, name), identity)
+
+    def _connect(self, store: Store, identity: dict) -> StoredJob:
+        if store.in_memory:
+            raise ValueError("storage must be a path or a URL, got a database in memory.")
+        self._stored = StoredJob(store, identity, self._labels, self._source, self._plan)
+        return self._stored
+
+    def _take_in(self) -> None:
+        if self._stored is not None:
+            self._stored.take_in()
+
+    def _advance(self, n: int | None) -> np.ndarray:
+        """Bring the job up to date, and ask for n cases, or for the whole round."""
+        while True:
+            self._take_in()
+            self._plan.advance(self._labels, self._source)
+            cases = self._plan.now.next_cases(self._labels, n)
+            if self._stored is None or self._stored.publish(cases, self._stored_figures()):
+                return cases
+
+    def _figures(self) -> dict:
+        labels, plan = self._labels, self._plan
+        return {
+            "n_labelled": labels.n_labelled_rows,
+            "n_skipped": labels.n_skipped_rows,
+            "done": plan.is_done,
+            "error_high": plan.most_wrong(labels) / labels.n_rows,
+            "n_needed": plan.n_needed(labels, self._source),
+        }
+
+    def _stored_figures(self) -> dict:
+        """Return what the queue's status and its command line show of the job."""
+        figures = {"n_rows": self._labels.n_rows, "max_error": self.max_error}
+        figures |= self._figures()
+        if self._labels.n_skipped_rows > self._plan.budget:
+            return figures | {"alerts": ["More rows are skipped than max_error allows."]}
+        return figures
 
 
 def _read_pile(
     X: Features, guesses: Labels, confidence: Numbers, classes: Labels
 ) -> tuple[PileLabels, PileGuesses | None]:
     """Return the pile's cases and classes with no label yet, and the service's guesses."""
-    if guesses is not None:
-        guesses = check_labels(guesses, "guesses")
     case_of_row = np.arange(len(guesses)) if X is None else find_same_cases(X)
     labels = PileLabels.of(PileCases.of(case_of_row))
     if classes is not None:
-        labels.declared, _ = labels.encode(check_labels(classes, "classes"), "classes")
-        labels.extend(labels.declared)
+        labels.declare(check_labels(classes, "classes"))
     if guesses is None:
         return labels, None
 
@@ -327,7 +393,6 @@ def _read_pile(
             f"guesses must have one label for each row of X: got {len(guesses)} for "
             f"{labels.n_rows}."
         )
-    confidence = check_confidence(confidence, labels.n_rows)
     known, codes = labels.encode(guesses, "guesses")
     labels.extend(known)
     first = labels.cases.first_row

@@ -611,17 +611,22 @@ def test_a_rename_or_a_merge_costs_no_label(source):
         del params[name]
     job = LabellingJob(**params, classes=[0, 1, 2], random_state=0)
     before = finish(job, y)
-    job.rename_classes({0: 1, 1: 0})
-    job.rename_classes({0: "b", 1: "a", 2: "b"})
+    job.rename_classes({0: 7})
+    job.rename_classes({7: 8, 2: 8})
     assert job.status().done
-    assert_array_equal(job.result()["label"], np.array(["a", "b", "b"])[before["label"]])
-    job.tell([0, 1], [2, 1])
-    assert job.result()["label"][:2].tolist() == ["b", "a"]
+    assert_array_equal(job.result()["label"], np.array([8, 1, 8])[before["label"]])
+    job.tell([0, 1, 2], [2, 1, 0])
+    assert job.result()["label"][:3].tolist() == [8, 1, 8]
 
 
 @pytest.mark.parametrize(
     ("mapping", "message"),
-    [({7: 1}, r"\[7\], which is not"), ({0: "a"}, "only strings or"), ([0], "a dict")],
+    [
+        ({7: 1}, r"\[7\], which is not"),
+        ({0: "a"}, "Strings cannot"),
+        ({0: 1, 1: 0}, "for good"),
+        ([0], "a dict"),
+    ],
 )
 def test_a_refused_rename_changes_nothing(mapping, message):
     job, _ = outside_job()

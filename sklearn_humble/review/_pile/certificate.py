@@ -206,8 +206,9 @@ def plan_looks(
     # The cut comes after about (allowed + 1) / rate errors, and errors ~ cases ** power.
     # The cases before the cut are saved, unless one of their rows is sampled.
     before_cut = ((options + 1) / rates) ** (1 / power)
-    size, n_cases = np.unique(sizes, return_counts=True)
-    unsampled = (1 - rates[:, None]) ** size @ (n_cases / n_cases.sum())
+    share_of_size = np.bincount(sizes) / len(sizes)
+    size = np.flatnonzero(share_of_size)
+    unsampled = (1 - rates[:, None]) ** size @ share_of_size[size]
     main = np.argmax(unsampled * before_cut)
 
     n_early = int(np.log2(options[main] + 1))

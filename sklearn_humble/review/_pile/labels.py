@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._inputs.labels import check_labels, check_same_type
-from ..._inputs.names import Names, respelt, shown, warn_of_lookalikes
+from ..._inputs.names import Names, warn_of_lookalikes
 from ..._inputs.plain import saved
+from .._desk.classes import Classes
 
 UNKNOWN = -1  # In the place of a code: the case has no label yet, or no guess.
 SKIPPED = -2  # Nobody can decide the case.
@@ -38,6 +39,7 @@ class Change(NamedTuple):
 
     n_closed: int  # The cases that had neither a label nor a skip, and now have one.
     revised: np.ndarray  # The cases that had one, and now have another or none.
+    n_skipped_before: int  # The rows that were skipped until then.
 
 
 @saved
@@ -76,13 +78,15 @@ class PileLabels:
     def take(self, cases: np.ndarray, codes: np.ndarray) -> Change:
         """Store the codes of distinct cases. UNKNOWN takes a label or a skip back."""
         before, sizes = self.codes[cases], self.cases.sizes[cases]
+        n_skipped_before = self.n_skipped_rows
         self.codes[cases] = codes
         for sign, counted in (-1, before), (1, codes):
             np.add.at(self.class_counts, counted[counted >= 0], sign)
             self.n_open_rows += sign * int(sizes[counted == UNKNOWN].sum())
             self.n_skipped_rows += sign * int(sizes[counted == SKIPPED].sum())
         differs, was_open = before != codes, before == UNKNOWN
-        return Change(int((differs & was_open).sum()), cases[differs & ~was_open])
+        n_closed = int((differs & was_open).sum())
+        return Change(n_closed, cases[differs & ~was_open], n_skipped_before)
 
     def is_given(self, codes: np.ndarray) -> np.ndarray:
         """Mark the codes of classes that a person has given. UNKNOWN is none."""
@@ -118,27 +122,32 @@ class PileLabels:
         if n_new := len(classes) - len(self.classes):
             self._set_classes(classes, np.pad(self.class_counts, (0, n_new)))
 
-    def rename(self, mapping: Mapping) -> np.ndarray:
-        """Rename or merge classes. Return the (n_classes,) new code of each old one."""
-        old = self.classes.tolist()
-        mapping = respelt(mapping, old, "mapping")
-        if unknown := [name for name in mapping if name not in old]:
-            raise ValueError(
-                f"mapping has {shown(unknown)}, which is not among the classes "
-                f"{shown(old)}."
-            )
-        untouched = Names([name for name in old if name not in mapping])
-        mapping = {name: untouched.spelling(new) for name, new in mapping.items()}
-        names = check_labels([mapping.get(name, name) for name in old], "the new classes")
-        classes, into = np.unique(names, return_inverse=True)
+    def declare(self, names: np.ndarray) -> None:
+        """Let people give only these classes."""
+        classes, codes = self.encode(names, "classes")
+        self.extend(classes)
+        self.declared = classes[np.unique(codes)]
 
+    def renamed_by(self, mapping: Mapping) -> dict:
+        """Return what `renamed` becomes by a user's mapping, under the desk's rules."""
+        former = {past: self._names.place(today) for past, today in self.renamed.items()}
+        return Classes(self.classes.tolist(), former).renamed_by(mapping).renamed
+
+    def rename(self, renamed: dict) -> np.ndarray:
+        """Take on all these former names. Return the new code of each old class."""
+        former = Names(list(renamed))
+        names = [renamed.get(former.spelling(name), name) for name in self.classes.tolist()]
+        # Each former name must find its class, also one that has no label any more.
+        classes, into = np.unique(
+            check_labels([*names, *renamed.values()]), return_inverse=True
+        )
+        into = into[: len(names)]
         if self.declared is not None:
-            self.declared = np.unique(names[self._names.places(self.declared.tolist())])
-        renamed = {past: mapping.get(now, now) for past, now in self.renamed.items()}
-        in_use = set(classes.tolist())
-        self.renamed = {k: v for k, v in (renamed | mapping).items() if k not in in_use}
+            self.declared = classes[np.unique(into[self.is_allowed(np.arange(len(into)))])]
+        self.renamed = renamed
         self.codes = recode(self.codes, into)
-        self._set_classes(classes, np.bincount(into, self.class_counts).astype(np.intp))
+        counts = np.bincount(into, self.class_counts, len(classes)).astype(np.intp)
+        self._set_classes(classes, counts)
         return into
 
     @cached_property

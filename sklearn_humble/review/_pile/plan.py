@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..._inputs.checks import warn
 from ..._inputs.plain import saved
 from .certificate import LabelCertificate
 from .labels import UNKNOWN, Change, PileLabels
@@ -110,12 +111,22 @@ class LabellingPlan:
         now.n_left -= change.n_closed
         if change.n_closed or len(change.revised):
             self.is_done = False
-        if self.certificate is None or now.n_lacking is None or not len(change.revised):
-            return
-        # Only a sampled case can move the cut, and only a lost label adds an error.
-        is_sampled = np.isin(change.revised, self.certificate.sampled_cases)
-        if is_sampled.any() or (labels.codes[change.revised] < 0).any():
-            self.reconsider()
+        if (
+            self.certificate is not None
+            and now.n_lacking is not None
+            and len(change.revised)
+        ):
+            # Only a sampled case can move the cut, and only a lost label adds an error.
+            is_sampled = np.isin(change.revised, self.certificate.sampled_cases)
+            if is_sampled.any() or (labels.codes[change.revised] < 0).any():
+                self.reconsider()
+        if change.n_skipped_before <= self.budget < labels.n_skipped_rows:
+            warn(
+                f"{labels.n_skipped_rows:,} rows are skipped, and max_error allows "
+                f"{self.budget:,} wrong ones. The job will ask for every other row, and "
+                "still end above max_error. If such rows are a kind of their own, label "
+                "them with a class for it."
+            )
 
     def reconsider(self) -> None:
         """Have `advance` find the cut again, from the labels as they are then."""
