@@ -20,6 +20,7 @@ from sklearn_humble import (
 from sklearn_humble._estimator.own_rows import sketch_rows
 from sklearn_humble._folds import assign_folds
 from sklearn_humble._folds.copies import counted_once, find_copies, find_same_cases
+from sklearn_humble._wrapping.cross_fit import FitJob, make_splits
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(700, 5))
@@ -169,6 +170,16 @@ def test_a_limit_on_misses_holds_where_one_class_was_oversampled():
     model = ThresholdAbstainer(FOREST, max_miss={1: 0.2}, random_state=0)
     new, true = noisy(4000, 1)
     assert (model.fit(X[rows], y[rows]).predict(new[true == 1]) == 0).mean() < 0.2
+
+
+def test_a_wrapper_keeps_the_oversampled_texts_of_one_class_together():
+    rng = np.random.default_rng(0)
+    texts = np.array([" ".join(rng.choice(list("abcdefghij"), 12)) for _ in range(420)])
+    rows = np.r_[:400, np.repeat(np.arange(400, 420), 20)]
+    X = pd.DataFrame({"text": texts[rows], "x": rng.normal(size=800)})
+    job = FitJob(HumbleMLPClassifier(text_features=["text"]), X, rows >= 400, {})
+    for train, test in make_splits(job, 5, 0):
+        assert not np.isin(rows[test], rows[train]).any()
 
 
 def test_copies_of_new_rows_certify_no_more_than_the_rows_themselves():

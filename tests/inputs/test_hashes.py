@@ -8,12 +8,15 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_equal
+from sklearn.dummy import DummyClassifier
 
+from sklearn_humble import ThresholdAbstainer
 from sklearn_humble._estimator.own_rows import OwnRows, sketch_rows
 from sklearn_humble._formats import upgrade
 from sklearn_humble._formats.schema_1_fingerprints import upgrade_fingerprints
 from sklearn_humble._hashes import fingerprints, hash_rows, number_equal_rows, row_hashes
 from sklearn_humble._inputs.plain import from_plain
+from sklearn_humble.review import ReviewQueue
 
 NESTED = {
     "tags": [["a", "b"], [], None],
@@ -37,6 +40,13 @@ def test_a_list_in_a_cell_is_the_same_from_any_library(name, exact):
         assert_equal(hash_rows(X, exact=exact), expected)
 
 
+def test_a_retry_from_another_library_is_counted_once():
+    queue = ReviewQueue(DummyClassifier().fit([[0], [1]], [0, 1]))
+    for X in pd.DataFrame(NESTED), pl.from_arrow(pa.table(NESTED)):
+        queue.route(X, ["a", "b", "c"])
+    assert queue.records()["id"].tolist() == ["a", "b", "c"]
+
+
 def test_training_rows_are_known_in_any_zone_and_from_a_file(tmp_path):
     times = pd.date_range("2024-03-30", periods=200, freq="h", tz="UTC")
     table = pd.DataFrame({"x": np.sin(np.arange(200)), "at": times})
@@ -47,6 +57,10 @@ def test_training_rows_are_known_in_any_zone_and_from_a_file(tmp_path):
         assert own.are_among(X)
     assert own.are_among(pd.read_csv(tmp_path / "rows.csv"))
     assert not own.are_among(table.assign(at=times + pd.Timedelta(hours=1)))
+    y = table["x"] > 0
+    model = ThresholdAbstainer(DummyClassifier(), threshold=0).fit(table, y)
+    with pytest.raises(ValueError, match="trained on many"):
+        model.retune(pl.from_pandas(berlin), y, threshold=None, max_risk=0.02)
 
 
 def test_what_is_stored_is_no_sum_over_cells():

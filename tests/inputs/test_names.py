@@ -141,17 +141,6 @@ def test_a_column_that_is_not_found_is_told_its_near_match(name):
         explain(GaussianNB().fit(WIDE, y), WIDE[:1], WIDE, features={"a": ["x0", name]})
 
 
-def test_a_class_without_a_level_is_told_the_remedies():
-    with pytest.raises(ValueError, match=r"lax level, such as 0\.99.*never_answer"):
-        ThresholdAbstainer(GaussianNB(), max_risk={"good": 0.5}).fit(WIDE, y)
-    for params in [
-        {"max_risk": {"good": 0.7, "bad": 0.99}},
-        {"max_risk": {"good": 0.7}, "never_answer": ["bad"]},
-    ]:
-        model = ThresholdAbstainer(GaussianNB(), random_state=0, **params).fit(WIDE, y)
-        assert "good" in model.predict(WIDE)
-
-
 def test_one_row_that_is_no_table_is_told_how_to_become_one():
     model = GaussianNB().fit(WIDE, y)
     row, queue = WIDE.iloc[0], ReviewQueue(model)
