@@ -7,7 +7,7 @@ import numpy as np
 from .._inputs.containers import columns_in
 from .._inputs.names import shown
 from .._inputs.types import Features
-from ..metrics._intervals import share_interval
+from ..metrics._intervals import estimated_share, share_interval
 from ._shared import (
     Artist,
     Axes,
@@ -47,7 +47,11 @@ class _Series(NamedTuple):
         if len(firsts) == len(self.value):
             return self
         value = _means(self.value, self.n_rows, firsts)
-        n_rows, n_known = _sums(self.n_rows, firsts), _sums(self.n_known, firsts)
+        # Related rows, or audits that still wait, tell less than their number. A period's
+        # own interval shows how much less.
+        periods = map(estimated_share, self.value, self.low, self.high)
+        n_effective = np.fmin(self.n_known, [period.n_effective for period in periods])
+        n_rows, n_known = _sums(self.n_rows, firsts), _sums(n_effective, firsts)
         limit = _means(self.limit, np.ones(len(self.limit)), firsts)
         return _Series(
             value, *share_interval(value * n_known, n_known), limit, n_rows, n_known

@@ -14,6 +14,7 @@ from sklearn_humble import NoveltyAbstainer, ThresholdAbstainer
 from sklearn_humble.metrics import aurc, coverage_score, selective_risk
 from sklearn_humble.monitor import DriftMonitor
 from sklearn_humble.plot import (
+    BacktestDisplay,
     DriftDisplay,
     ObjectiveDisplay,
     RiskCoverageDisplay,
@@ -157,3 +158,13 @@ def test_drift_display():
     limits = [line.get_ydata()[0] for ax in display.axes_ for line in ax.lines[1:-1]]
     assert_allclose(limits, [0.75, 0.85, 0.1])
     assert len(DriftDisplay.from_monitor(DriftMonitor(coverage=1).update([1])).axes_) == 1
+
+
+@pytest.mark.parametrize(("n_independent", "is_broken"), [(200, True), (20, False)])
+def test_pooled_periods_are_no_surer_than_their_own_intervals(n_independent, is_broken):
+    low, high = binomtest(n_independent // 10, n_independent).proportion_ci()
+    period = {"n_rows": 200, "coverage": 1, "expected_risk": 0.1, "max_risk": 0.06}
+    period |= {"risk": 0.1, "risk_low": low, "risk_high": high}
+    periods = {name: np.full(32, value) for name, value in period.items()}
+    periods |= {"start": np.arange(32) * 200, "stop": np.arange(1, 33) * 200}
+    assert BacktestDisplay(periods).plot().broken_.tolist() == [is_broken] * 16
