@@ -61,8 +61,7 @@ for label, limit in risks.items():
 # coverage is their price: about half of the loans go to a person. The curve shows what one
 # threshold for both classes would give. The dot lies above it, because this policy accepts
 # more risk in declining than in approving.
-display = RiskCoverageDisplay.from_estimator(policy, X_test, y_test, name="one threshold")
-display.ax_.set_ylim(0, 0.3)
+RiskCoverageDisplay.from_estimator(policy, X_test, y_test, name="one threshold")
 plt.show()
 
 # %%

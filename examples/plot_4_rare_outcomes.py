@@ -137,8 +137,8 @@ print(f"The graph agrees with the model on {np.mean(label == answers):.1%} of th
 # %%
 # A :doc:`queue </going_live>` hands the referred visits to doctors, and has a sample of the
 # answers checked. We simulate a doctor who knows the outcome at once. A real one would not,
-# and the queue's figures are only as good as its labels.
-queue = ReviewQueue(triage, audit=0.2, random_state=0)
+# and the queue's figures are only as good as its labels. They count visits, not patients.
+queue = ReviewQueue(triage, audit=0.2, second_opinion=False, random_state=0)
 routed = queue.route(X_test, ids=np.arange(len(X_test)))
 seen = routed["id"][routed["abstained"] | routed["audit"]]
 queue.feedback(seen, y_test[seen], reviewer="a simulated doctor")

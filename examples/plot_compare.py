@@ -103,7 +103,6 @@ left.legend(loc="upper center")
 for name in ("ensemble", "boosting with a threshold"):
     RiskCoverageDisplay.from_estimator(models[name], X_test, y_test, name=name, ax=right)
 right.set(xlabel="Share of loans decided", ylabel="Share of decisions that are wrong")
-right.set_ylim(0, 0.3)
 
 if len(sys.argv) > 1:
     folder = Path(sys.argv[1])

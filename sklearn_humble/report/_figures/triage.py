@@ -43,7 +43,9 @@ class Zone:
     @classmethod
     def of(cls, cases: Cases, is_in: np.ndarray, chance: np.ndarray) -> "Zone":
         is_positive = cases.truth == cases.positive
-        chances, seen = None, chance[is_in & (cases.weight > 0)]
+        # An unfamiliar row is referred whatever its chance, and would hide the cuts.
+        is_familiar = ~cases.decisions.opinion.unfamiliar
+        chances, seen = None, chance[is_in & is_familiar & (cases.weight > 0)]
         if len(seen):
             chances = seen.min(), seen.max()
         return cls(

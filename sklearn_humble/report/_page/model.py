@@ -283,7 +283,7 @@ def _against_simple_rules(figures: ModelFigures, classes: list[Html]) -> Html:
     if figures.risk.n_rows:
         sentences.append(
             fill(
-                "On those that the model answers, it is wrong in {}, and the model in {}.",
+                "Where the model answers, that rule is wrong in {}, and the model in {}.",
                 percent(rules.risk_of_commonest.value),
                 percent(figures.risk.value),
             )
