@@ -82,9 +82,8 @@ def priorities(batch: Batch, proposal: Proposal, notes: Notes) -> np.ndarray:
     if batch.costs is None:
         return batch.stakes * notes["p"][:, OVERALL]
     expected = batch.expected_costs(proposal.decisions.opinion.proba)
-    return batch.stakes * (
-        expected[np.arange(len(notes)), proposal.guess] - expected[:, -1]
-    )
+    cheapest_answer, review = expected[:, :-1].min(axis=1), expected[:, -1]
+    return batch.stakes * (cheapest_answer - review)
 
 
 def decide(

@@ -131,15 +131,13 @@ def _laxest_threshold(keys: np.ndarray, aim: float, class_size: float | None) ->
 def _stopped(
     window: Notes, keys: np.ndarray, thresholds: np.ndarray, before: list[int]
 ) -> list[int]:
-    """Return the accounts that let next to none of their rows in a full window pass."""
-    if len(window) < parameters.WINDOW:
-        return []
+    """Return the accounts that let next to none of their rows in the window pass."""
     entries = is_bound(window) & window["allowed"][:, None]
     account = window["account"][entries]
     n_rows = np.bincount(account, minlength=len(thresholds))
     n_passed = np.bincount(account, keys[entries] <= thresholds[account], len(thresholds))
     fewest = parameters.STOPPED_BELOW * n_rows
-    is_stopped = (n_passed < fewest) & (fewest >= 1)
+    is_stopped = (n_passed < fewest) & (fewest >= 1) & (len(window) >= parameters.WINDOW)
     # Hysteresis: an account that has stopped needs more to count as started.
     is_stopped[before] = n_passed[before] < parameters.STARTED_ABOVE * n_rows[before]
     return np.flatnonzero(is_stopped & (thresholds > 0)).tolist()
