@@ -115,11 +115,12 @@ def upgrade_parts(
         _load(parts[name]) for name in ("plan", "pending", "ledger", "labelled")
     )
     window = {"type": "Window", "notes": ledger.pop("window")}
+    labelled["is_split"] = labelled["is_open"] = np.zeros(len(labelled["labels"]), bool)
     no_labels = np.zeros(0, np.int64)
     arrivals = {
         "type": "Arrivals",
         "notes": np.zeros(0, note_type(2, 2, 0)),
-        "columns": [no_labels, no_labels, np.zeros(0), np.zeros(0, bool)],
+        "columns": [no_labels, no_labels, np.zeros(0), *np.zeros((2, 0), bool)],
         "n_since_fit": labelled.pop("n_unused"),
     }
 

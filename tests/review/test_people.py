@@ -166,6 +166,25 @@ def test_an_id_is_not_used_again_while_a_second_opinion_is_on_its_way():
     assert queue.records()["state"].tolist() == ["dropped", "waiting"]
 
 
+def test_likely_slips_do_not_stop_the_queue_while_their_second_opinions_are_out():
+    def coverage(second_opinion):
+        rows = np.tile(SURE, (1000, 1))
+        queue = desk_with(rows, max_risk=0.03, second_opinion=second_opinion)
+        slipping = np.where(np.arange(1000) % 8, "a", "b")
+        queue.feedback(range(1000), slipping, reviewer="kim")
+        for reviewer in "lou", "max":
+            work(queue, reviewer, "a")
+        if not second_opinion:
+            queue.feedback(range(1000), ["a"] * 1000, replace=True)
+        queue.feedback(queue.route(rows)["id"], slipping, reviewer="kim")
+        assert queue.status().risk > 0.05  # In the figures, a first label counts in full.
+        return 1 - queue.route(rows)["abstained"].mean()
+
+    assert coverage(second_opinion=True) > 0.9
+    with pytest.warns(UserWarning, match="has stopped"):
+        assert coverage(second_opinion=False) < 0.1
+
+
 # Honest figures
 
 

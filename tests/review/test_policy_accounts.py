@@ -137,7 +137,7 @@ def test_a_share_of_second_opinions_finds_the_errors_that_people_share_with_the_
         first = np.where(rng.random(len(truth)) < 0.5, audits["answer"], truth)
         chance = np.where(first == audits["answer"], recheck, 1)
         final = np.where(rng.random(len(truth)) < chance, truth, first)
-        run.learn(audits, Verdicts(final, first, chance, np.zeros(len(truth), bool)))
+        run.learn(audits, Verdicts(final, first, chance, *np.zeros((2, len(truth)), bool)))
         n_held += holds(run, true_risk(rows, y))
         errors.append(run.risks()[1] / true_risk(rows, y))
     assert n_held >= 0.9 * n_runs

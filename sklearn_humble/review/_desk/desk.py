@@ -26,6 +26,7 @@ class Finding(NamedTuple):
     is_skipped: bool = False
     recheck: float = 1.0  # the chance with which it was picked for a second opinion
     is_split: bool = False  # whether those who were asked differ
+    is_open: bool = False  # whether it waits for another opinion
 
 
 class Revision(NamedTuple):
@@ -108,6 +109,7 @@ class Desk:
             first=self.classes.place_of(verdict.first.label),
             recheck=record.recheck or 1.0,
             is_split=verdict.is_split,
+            is_open=record.seen_by is not None,
         )
 
     def revise(self, changes: Sequence[tuple[Record, list[Opinion]]]) -> list[Record]:

@@ -225,6 +225,8 @@ class Policy:
         """Set the thresholds on the window that ends with a batch. Also return its lots."""
         plan, ledger = self.get(Plan), self.get(Ledger)
         sums = sums_of(self._whole_tally(), len(plan.levels))
+        n_strata, n_accounts = plan.likely_slips[: len(sums.surprise)].shape
+        sums.surprise[:n_strata, :n_accounts] -= plan.likely_slips[:n_strata]
         aims, written_off = controller.aims(
             sums,
             ledger.written_off,
@@ -304,7 +306,7 @@ class Policy:
             terms -= verdict_terms(notes, before, into)
         self.put(
             self.get(Ledger).plus(notes, terms),
-            self.get(Labelled).updated(with_merged_classes(notes, into), after.label),
+            self.get(Labelled).updated(with_merged_classes(notes, into), after),
         )
 
     def _enter_arrivals(self) -> None:

@@ -35,12 +35,14 @@ class Verdicts(NamedTuple):
     first: np.ndarray  # the same for the first opinion
     recheck: np.ndarray  # the chance of a second opinion, given that first label
     is_split: np.ndarray  # whether the people who saw the row differ
+    is_open: np.ndarray  # whether it waits for another opinion
 
     @classmethod
     def of(cls, labels: Sequence[int] | np.ndarray) -> "Verdicts":
         """Return the verdicts of rows that have had at most one opinion."""
         places = np.asarray(labels, np.intp)
-        return cls(places, places, np.ones(len(places)), np.zeros(len(places), bool))
+        no = np.zeros(len(places), bool)
+        return cls(places, places, np.ones(len(places)), no, no)
 
     def take(self, rows: np.ndarray) -> "Verdicts":
         return Verdicts._make(np.asarray(column)[rows] for column in self)
@@ -113,7 +115,7 @@ def verdict_terms(notes: Notes, verdicts: Verdicts, into: np.ndarray) -> Terms:
 
     ``into[k]`` is the class that the notes' class k has since been merged into.
     """
-    label, first, recheck, is_split = (np.asarray(each)[:, None] for each in verdicts)
+    label, first, recheck, is_split, _ = (np.asarray(each)[:, None] for each in verdicts)
     guess = merged_places(notes["guess"], into)[:, None]
     missed = merged_places(notes["missed"], into)
     is_miss = missed != NO_CLASS

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from . import parameters
-from .accounts import NO_LABEL
+from .accounts import NO_LABEL, Verdicts
 from .notes import (
     LOWEST_LOG,
+    NO_ACCOUNT,
     OVERALL,
     Notes,
     joined,
@@ -32,29 +33,57 @@ class Labelled:
 
     notes: Notes = field(default_factory=lambda: no_notes(1))
     labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    is_split: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    is_open: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
 
-    def updated(self, notes: Notes, labels: np.ndarray) -> "Labelled":
-        """Give these rows these labels. A row with NO_LABEL leaves."""
+    def updated(self, notes: Notes, verdicts: Verdicts) -> "Labelled":
+        """Give these rows these verdicts. A row with NO_LABEL leaves."""
         others = self.without(notes["row"])
         has_scores = (notes["log_p"] > LOWEST_LOG).any(axis=1)  # A model may give only 0.
-        is_usable = has_scores & (labels != NO_LABEL)
-        new = resized(notes[is_usable], 1, *shape_of(notes)[1:])
-        notes = joined([others.notes, new])
-        labels = np.append(others.labels, labels[is_usable]).astype(np.int32)
-        kept = np.argsort(notes["row"], kind="stable")
+        is_usable = has_scores & (verdicts.label != NO_LABEL)
+        notes = resized(notes[is_usable], 1, *shape_of(notes)[1:])
+        verdicts = verdicts.take(is_usable)
+        both = Labelled(
+            joined([others.notes, notes]),
+            np.append(others.labels, verdicts.label).astype(np.int32),
+            np.append(others.is_split, verdicts.is_split),
+            np.append(others.is_open, verdicts.is_open),
+        )
+        kept = np.argsort(both.notes["row"], kind="stable")
         if len(kept) > parameters.MOST_LABELS:
-            kept = kept[_youngest(notes["group"][kept], notes["guess"][kept])]
-        return Labelled(notes.take(kept), labels[kept])
+            kept = kept[_youngest(both.notes["group"][kept], both.notes["guess"][kept])]
+        return both.take(kept)
+
+    def take(self, positions: np.ndarray) -> "Labelled":
+        return Labelled(*(column.take(positions) for column in vars(self).values()))
 
     def without(self, rows: np.ndarray) -> "Labelled":
         """Leave out the rows of these numbers."""
-        kept = np.flatnonzero(~np.isin(self.notes["row"], rows))
-        return Labelled(self.notes.take(kept), self.labels[kept])
+        return self.take(np.flatnonzero(~np.isin(self.notes["row"], rows)))
 
     def merged(self, into: np.ndarray) -> "Labelled":
         """Turn each class k into the class ``into[k]``."""
         notes = with_merged_classes(self.notes, into)
-        return Labelled(notes, merged_places(self.labels, into))
+        return replace(self, notes=notes, labels=merged_places(self.labels, into))
+
+    def credibility(self) -> np.ndarray:
+        """Return for each label the chance that it will stand.
+
+        A label that contradicts the guess may wait days for its second opinion, and the
+        newest labels weigh most. Until then it is either the model's error, with the chance
+        p, or a slip. By Bayes' rule it will stand with the chance
+
+            p / (p + (1 - p) * slips)
+
+        The rate of slips is the share of the sure rows on which people were split. So where
+        nobody gives second opinions, or nobody slips, every label counts in full.
+        """
+        p = self.notes["p"][:, OVERALL].astype(np.float64)
+        is_sure = p < parameters.SURE_ERROR
+        slips = self.is_split[is_sure].sum() / max(is_sure.sum(), 1)
+        if not slips:
+            return np.ones(len(p))
+        return np.where(self.is_open & self.is_wrong, p / (p + (1 - p) * slips), 1)
 
     @property
     def is_wrong(self) -> np.ndarray:
@@ -82,7 +111,32 @@ def refitted(plan: Plan, labelled: Labelled, delay: int) -> Plan:
             scoring = replace(scoring, stages=_fit(labelled, scoring.model, delay))
             scoring = scoring.widened(*plan.shape)
         scorings.append(scoring)
-    return replace(plan, scorings=scorings, optimism=optimism(labelled), stale=True)
+    return replace(
+        plan,
+        scorings=scorings,
+        optimism=optimism(labelled),
+        likely_slips=_likely_slips(plan, labelled),
+        stale=True,
+    )
+
+
+def _likely_slips(plan: Plan, labelled: Labelled) -> np.ndarray:
+    """Return the (n_strata, A) weighted harm that second opinions will likely take back."""
+    doubt = 1 - labelled.credibility()
+    rows = np.flatnonzero((doubt > 0) & labelled.notes["answered"])
+    notes, labels = labelled.notes.take(rows), labelled.labels[rows]
+    misses = plan.miss_accounts[notes["group"]]
+    accounts = np.column_stack(
+        [
+            plan.risk_accounts[notes["group"], notes["guess"]],
+            np.where(plan.missed == labels[:, None], misses, NO_ACCOUNT),
+        ]
+    )
+    harm = np.zeros((len(plan.audit_rates), len(plan.levels) + 1))
+    # The entries of no account fall into the last column, which is cut.
+    weight = doubt[rows] / notes["chance"]
+    np.add.at(harm, (notes["stratum"][:, None], accounts), weight[:, None])
+    return harm[:, :-1]
 
 
 def _fit(labelled: Labelled, model: int, delay: int) -> list[Recalibration]:
@@ -92,14 +146,14 @@ def _fit(labelled: Labelled, model: int, delay: int) -> list[Recalibration]:
         return [Recalibration.identity()]
     is_own = notes["model"] == model
     others = parameters.OTHER_MODELS_WEIGHT / (1 + is_own.sum() / parameters.OWN_LABELS)
-    weight = np.where(is_own, 1, others)
+    weight = np.where(is_own, 1, others) * labelled.credibility()
     half_life = _half_life(labelled, delay)
     return Scores.of_notes(notes).recalibrate(labelled.labels, weight, half_life)
 
 
 def _half_life(labelled: Labelled, delay: int) -> int:
     """Return the number of later labels with which a label's weight halves."""
-    n_errors_since = labelled.is_wrong[::-1].cumsum()
+    n_errors_since = (labelled.is_wrong * labelled.credibility())[::-1].cumsum()
     by_errors = n_errors_since.searchsorted(parameters.HALF_LIFE_ERRORS)
     rows = labelled.notes["row"]
     by_delay = np.sum(rows >= rows[-1] - parameters.HALF_LIFE_SHARE_OF_DELAY * delay)
@@ -114,7 +168,7 @@ def optimism(labelled: Labelled) -> float:
     """
     error, level = labelled.notes["p"][:, OVERALL], labelled.notes["level"][:, OVERALL]
     rows = np.flatnonzero(error < level)[-parameters.OPTIMISM_LABELS :]
-    n_wrong = int(labelled.is_wrong[rows].sum())
+    n_wrong = float((labelled.is_wrong * labelled.credibility())[rows].sum())
     n_tolerated = parameters.OPTIMISM_TOLERANCE * float(error[rows].sum())
     prior = parameters.PRIOR_ERRORS
     return max(1.0, (n_wrong + prior) / (n_tolerated + prior))

@@ -53,6 +53,9 @@ SLOWEST_AGEING = 4
 # many times as long as others.
 MOST_LABELS = 4000
 RARE_LIFE = 20
+# The desk asks again about any label that contradicts a guess with a lower chance of error
+# than this. So those rows show how often people slip.
+SURE_ERROR = 0.2
 # A label of another model's row has this weight, which so many of a model's own labels
 # halve. At full weight, a new model is long held back for its predecessor's mistakes.
 OTHER_MODELS_WEIGHT = 0.2

@@ -119,4 +119,5 @@ def as_verdicts(findings: Sequence[Finding]) -> Verdicts:
         first=np.array([code(f.first, f.is_skipped) for f in findings], np.intp),
         recheck=np.array([f.recheck for f in findings], float),
         is_split=np.array([f.is_split for f in findings], bool),
+        is_open=np.array([f.is_open for f in findings], bool),
     )
