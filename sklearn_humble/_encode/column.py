@@ -222,9 +222,11 @@ def open_table(X: Features) -> RawTable:
 
 def _is_sparse_frame(X: Features) -> bool:
     """Tell whether X is a pandas frame whose columns all leave out their zeros."""
-    if not (hasattr(X, "iloc") and X.ndim == 2 and len(X.columns)):
+    if not (hasattr(X, "iloc") and X.ndim == 2):
         return False
-    return all(getattr(dtype, "fill_value", None) == 0 for dtype in X.dtypes)
+    # Nearly always, the first column settles it.
+    fills = (getattr(series.dtype, "fill_value", None) for _, series in X.items())
+    return all(fill == 0 for fill in fills) and len(X.columns) > 0
 
 
 def _checked_column(name: object, column: FrameColumn) -> Column:

@@ -79,30 +79,42 @@ def open_frame(X: Features, *, reuse: bool = False) -> OpenFrame | None:
 
 
 def _open(X: Features) -> OpenFrame | None:
-    frame = as_frame(X)
+    """Take the library's own series. To wrap each in narwhals would triple the work."""
+    if nw.dependencies.is_pandas_like_dataframe(X) and X.columns.is_unique:
+        names, columns = [], []
+        for name, series in X.items():
+            names.append(name)
+            columns.append(_open_column(series, _pandas_dtype(series)))
+        return OpenFrame(names, len(X), columns)
+    frame = as_frame(X)  # It refuses names that repeat.
     if frame is None:
         return None
-    schema = frame.schema
-    columns = list(map(_open_column, _native_columns(frame), schema.values()))
+    schema, native = frame.schema, frame.to_native()
+    if frame.implementation.is_polars():
+        all_series = native.get_columns()
+    else:  # Arrow.
+        all_series = native.columns
+    columns = list(map(_open_column, all_series, schema.values()))
     return OpenFrame(list(schema), len(frame), columns)
 
 
-def _native_columns(frame: nw.DataFrame) -> list[Any]:
-    """Return the library's own series. To wrap each in narwhals would triple the work."""
-    native = frame.to_native()
-    if frame.implementation.is_polars():
-        return native.get_columns()
-    if frame.implementation.is_pyarrow():
-        return native.columns
-    return [series for _, series in native.items()]
+def _pandas_dtype(series: Any) -> Any:
+    """Return a type of narwhals, which is only as exact as `_open_column` needs it."""
+    dtype = series.dtype
+    if dtype.kind == "M" or hasattr(dtype, "pyarrow_dtype"):
+        return nw.from_native(series, series_only=True).dtype
+    if hasattr(dtype, "categories"):
+        return nw.Categorical()
+    if dtype.kind in "iu":
+        return nw.Int64()
+    return nw.Unknown()
 
 
 def _open_column(series: Any, dtype: Any) -> FrameColumn:
     """Return a column in which a null has changed no other cell."""
     kind = type(dtype)
     if kind is nw.Categorical or kind is nw.Enum:
-        # `to_numpy` would round long codes in pandas, and lose the nulls in Arrow.
-        return FrameColumn(_cells(series), is_categorical=True)
+        return FrameColumn(_categories(series), is_categorical=True)
     if kind in _NESTED:
         return FrameColumn(_cells(series))
     if kind is nw.Datetime and dtype.time_zone is not None:
@@ -113,6 +125,16 @@ def _open_column(series: Any, dtype: Any) -> FrameColumn:
     if is_integer and values.dtype.kind == "f" and (abs(values) >= _EXACT_FLOATS).any():
         values = _cells(series)
     return FrameColumn(values, is_integer=is_integer)
+
+
+def _categories(series: Any) -> np.ndarray:
+    """Return the cells of a categorical column as objects."""
+    is_arrow = hasattr(series, "to_pylist") or hasattr(series.dtype, "pyarrow_dtype")
+    if not is_arrow:  # Whose `to_numpy` may put a category in the place of a null.
+        values = series.to_numpy()
+        if values.dtype == object:  # Numbers would have been rounded beside a null.
+            return values
+    return _cells(series)
 
 
 def _cells(series: Any) -> np.ndarray:
