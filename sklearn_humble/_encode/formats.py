@@ -14,19 +14,20 @@ _MONTH = (
     "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
     "|oct(ober)?|nov(ember)?|dec(ember)?"
 )
+_LETTER = r"[^\W\d_]"
 # How such a value begins. A name with a number, such as "store 17" or "A-17", is none.
 _BEGINNING = re.compile(
     rf"""
-      \W* \d                            # A number: "800 kr", "$800", "31/01/2024".
-    | ({_MONTH}) \W* \d                 # A month: "Feb-15".
-    | \W* [a-z]{{1,3}} \.? [\s$]+ \W? \d  # A currency: "USD 800", "Rs. 800", "R$800".
-    | [a-z]{{2,3}} \d+ [.,] \d          # The same without a space: "EUR1200.50".
-    | \D* \s \W? \d+ \D+ \d             # Several numbers: "Monday, 5 Jan 2015".
+      \W* \d                               # A number: "800 kr", "$800", "31/01/2024".
+    | ({_MONTH} | q[1-4]\b) \W* \d         # A month or a quarter: "Feb-15", "Q1 2015".
+    | \W* {_LETTER}{{1,3}} [.\s$]+ \W? \d  # A currency: "USD 800", "Rs.800", "R$800".
+    | {_LETTER}{{2,3}} \d+ [.,] \d         # One that is not set apart: "EUR1200.50".
+    | \D* \s \W? \d+ \D+ \d                # Several numbers: "Monday, 5 Jan 2015".
     """,
     re.VERBOSE | re.IGNORECASE,
 )
 _NUMBER = re.compile(r"\d+(?:[^\w\s]\d+)*")  # "1,200.50" or "12:30" is one.
-_WORD = re.compile(r"[^\W\d_]+")
+_WORD = re.compile(f"{_LETTER}+")
 # All the values of a format have few words between them: units, months and weekdays.
 _MOST_WORDS = 30
 _VALUES_SEEN = 200

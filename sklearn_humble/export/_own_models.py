@@ -74,6 +74,9 @@ def _outputs(model: Estimator, X: Tensor) -> tuple[Tensor, Tensor]:
     z -= z.take(range(n_classes)).max(axis=2)
     z -= z.take(range(n_classes)).op("Exp").sum(axis=2).op("Log")
     mean = z.op("ReduceMean", np.array([0], np.int64), keepdims=0)
+    # `predict` refuses infinity. A graph cannot, but it abstains on NaN.
+    has_infinity = X.op("Abs").equals(np.inf).astype(float).max() > 0
+    mean = mean.replace(has_infinity, np.nan)
     return mean.take(range(n_classes)), mean.take([n_classes])
 
 

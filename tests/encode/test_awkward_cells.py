@@ -48,10 +48,19 @@ def frame(values, dtype=None):
         (list(DAYS.strftime("%d-%m-%Y 9.59")), "parse_dates="),
         (list(DAYS.strftime("%b-%y")), "parse_dates="),
         (list(DAYS.strftime("%B %Y")), "parse_dates="),
+        ([f"Q{1 + k % 4} {2015 + k // 4}" for k in range(20)], "parse_dates="),
         (list(DAYS.strftime("%A, %B %d, %Y at 9:30 PM")), "parse_dates="),
         *(
             ([form.format(k) for k in range(800, 900)], "converters=")
-            for form in ("USD {}", "kr {}", "Rs. {}", "R${}", "-CHF {}", "EUR{}.50")
+            for form in (
+                "USD {}",
+                "kr {}",
+                "Rs.{}",
+                "z\u0142 {}",
+                "R${}",
+                "-CHF {}",
+                "EUR{}.50",
+            )
         ),
         (list(DAYS.strftime("%Y\u5e74%m\u6708%d\u65e5")), "parse_dates="),
     ],

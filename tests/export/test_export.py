@@ -314,6 +314,35 @@ def test_precomputed_columns_are_found_by_name():
     assert serve(graph, unsound)[1].all()
 
 
+@pytest.mark.parametrize(
+    "hold",
+    [
+        np.asarray,
+        pd.Series,
+        list,
+        lambda chances: chances[:, None],
+        lambda chances: pd.DataFrame({"risk": chances}),
+        lambda chances: pd.DataFrame({"fit": 1 - chances}),
+    ],
+)
+def test_one_column_of_chances_with_two_cuts(hold):
+    chances = np.arange(101) / 100
+    y = np.where(np.random.default_rng(0).random(101) < chances, "sick", "fit")
+    model = ThresholdAbstainer("precomputed", threshold={"sick": 0.2, "fit": 0.9})
+    graph = assert_same(model.fit(hold(chances), y), hold(chances), hold(chances), atol=0)
+    labels = serve(graph, hold(np.array([0.05, 0.15, 0.25, 0.9, 1.5, np.nan])))[0]
+    assert labels.tolist() == ["fit", "abstain", "sick", "sick", "abstain", "abstain"]
+
+
+def test_a_graph_abstains_on_the_infinity_that_predict_refuses(make_table_model, table):
+    X, y = table
+    graph = to_onnx(make_table_model(gamma=0).fit(X, y), X[:20])
+    rows = X[:4].astype(float)
+    rows[0, 0], rows[1, -1], rows[2, 0] = np.inf, -np.inf, np.nan
+    session = InferenceSession(graph.SerializeToString())
+    assert session.run(["abstained"], {"X": rows})[0].tolist() == [True, True, False, False]
+
+
 def test_trees_inside_other_models_route_missing_values(table):
     X, y = table
     new = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
