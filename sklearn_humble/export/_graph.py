@@ -1,4 +1,8 @@
-"""Write an ONNX graph as if it were NumPy code."""
+"""Write an ONNX graph as if it were NumPy code.
+
+A `Tensor` holds no values. Each operation on it, such as ``(x - mean) / scale``, adds a
+node to its `Graph` and returns the tensor of that node's output.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,10 +22,11 @@ ML, _RUNTIME = "ai.onnx.ml", "com.microsoft"
 OPSETS = {"": 18, ML: 3}
 _IR_VERSION = 8
 _OWN = "sklearn_humble/"  # Keeps our names apart from those of the user's columns.
-_FATAL_ONLY = 4
+_FATAL_ONLY = 4  # onnxruntime's highest level of logging.
 
 
 def _operator(kind: str, dtype: Any = None) -> Callable[["Tensor", Any], "Tensor"]:
+    """Return a method that applies an ONNX operator of two inputs."""
     return lambda self, other: self.op(kind, other, dtype=dtype)
 
 
@@ -72,6 +77,7 @@ class Tensor:
         return self.op("Min", high).op("Max", low)
 
     def take(self, positions: Any, axis: int = -1) -> "Tensor":
+        """Select along an axis by constant positions, as ``np.take`` does."""
         return self.op("Gather", np.asarray(positions, np.int64), axis=axis)
 
     def look_up(self, table: np.ndarray) -> "Tensor":
@@ -106,6 +112,7 @@ class Tensor:
         return self.op("ReduceSum", np.array([axis], np.int64))
 
     def argmax(self) -> "Tensor":
+        """Return the (rows, 1) place of each row's first largest value."""
         return self.op("ArgMax", dtype=np.int64, axis=1)
 
     def sum_in_order(self) -> "Tensor":
@@ -113,14 +120,18 @@ class Tensor:
         return self.op("CumSum", np.array(1, np.int64)).take(-1, axis=1)
 
     def running_sum(self, **attributes: Any) -> "Tensor":
+        """Sum cumulatively along axis 0. With ``exclusive=1`` it starts at zero."""
         return self.op("CumSum", np.array(0, np.int64), **attributes)
 
     def cut(self, start: int, stop: int | None, axis: int = 0) -> "Tensor":
         """Return ``self[start:stop]`` along an axis."""
-        ends = start, np.iinfo(np.int64).max if stop is None else stop, axis
-        return self.op("Slice", *np.array(ends, np.int64)[:, None])
+        if stop is None:
+            stop = np.iinfo(np.int64).max
+        starts, stops, axes = np.array([[start], [stop], [axis]], np.int64)
+        return self.op("Slice", starts, stops, axes)
 
     def where(self, mask: "Tensor") -> "Tensor":
+        """Return ``self[mask]``, along axis 0."""
         return self.pick(mask.places())
 
     def places(self) -> "Tensor":
@@ -135,7 +146,7 @@ class Tensor:
         return self.graph.constant(np.array(0, np.int64)).op("Range", self.size(), 1)
 
     def distinct(self) -> tuple["Tensor", "Tensor"]:
-        """Return where each distinct integer first occurs, and how often it does."""
+        """Return where each distinct integer first occurs and how often, in their order."""
         _, firsts, _, counts = self.graph.node("Unique", [self], [np.int64] * 4)
         return firsts, counts
 
@@ -150,7 +161,9 @@ class Tensor:
         Rows are padded with "". The operator is onnxruntime's own.
         """
         self.graph.opsets[_RUNTIME] = 1
-        how = {"separators": [""]} if pattern is None else {"tokenexp": pattern}
+        how: dict[str, Any] = {"tokenexp": pattern}
+        if pattern is None:
+            how = {"separators": [""]}
         # One more row keeps both axes where there are no rows or no tokens.
         rows = self.append(np.array(["x"], object))
         options = {"domain": _RUNTIME, "mark": 0, "mincharnum": 1, "pad_value": ""}
@@ -164,6 +177,7 @@ class Tensor:
     def in_chunks(self, size: int, function: Callable[["Tensor"], "Tensor"]) -> "Tensor":
         """Apply a function from (rows, any) to (rows, 1) to so many rows at a time."""
         graph = self.graph
+        # The body of an ONNX Loop gets its turn, whether to go on, and the result so far.
         turn, go_on, so_far = map(graph.new_tensor, (np.int64, bool, self.dtype))
         with graph.apart() as nodes:
             start = turn.reshape(1) * size
@@ -171,8 +185,9 @@ class Tensor:
             results = [go_on.op("Identity"), so_far.append(function(chunk))]
         inputs = [turn.declared(()), go_on.declared(()), so_far.declared()]
         body = helper.make_graph(nodes, "chunk", inputs, [r.declared() for r in results])
-        n_turns = (self.op("Shape", dtype=np.int64).take(0) + (size - 1)) / size
-        nothing = self.cut(0, 0).take([0])
+        n_rows = self.op("Shape", dtype=np.int64).take(0)
+        n_turns = (n_rows + (size - 1)) / size  # Integers divide downwards.
+        nothing = self.cut(0, 0).take([0])  # (0, 1)
         return n_turns.op("Loop", np.array(True), nothing, dtype=self.dtype, body=body)
 
     def unless(self, condition: "Tensor", function: Callable[[], "Tensor"]) -> "Tensor":
@@ -195,8 +210,9 @@ class Tensor:
     def _operand(self, value: Any) -> "Tensor":
         if isinstance(value, Tensor):
             return value
-        is_array = isinstance(value, np.ndarray)
-        return self.graph.constant(value if is_array else np.array(value, self.dtype))
+        if not isinstance(value, np.ndarray):
+            value = np.array(value, self.dtype)
+        return self.graph.constant(value)
 
 
 class Graph:
@@ -217,7 +233,9 @@ class Graph:
         return Tensor(self, self.new_name(), dtype)
 
     def constant(self, values: np.ndarray) -> Tensor:
-        dtype = object if values.dtype.kind in "OU" else values.dtype
+        dtype: Any = values.dtype
+        if values.dtype.kind in "OU":
+            dtype = object
         tensor = self.new_tensor(dtype)
         self._constants.append(numpy_helper.from_array(values.astype(dtype), tensor.name))
         return tensor
@@ -230,8 +248,9 @@ class Graph:
         self, kind: str, inputs: list[Tensor], dtypes: list, **attributes: Any
     ) -> list[Tensor]:
         results = [self.new_tensor(dtype) for dtype in dtypes]
-        ins, outs = ([tensor.name for tensor in part] for part in (inputs, results))
-        self.nodes.append(helper.make_node(kind, ins, outs, **attributes))
+        input_names = [tensor.name for tensor in inputs]
+        output_names = [tensor.name for tensor in results]
+        self.nodes.append(helper.make_node(kind, input_names, output_names, **attributes))
         return results
 
     @contextmanager
@@ -276,7 +295,10 @@ class Graph:
 
 def side_by_side(blocks: list[Tensor]) -> Tensor:
     """Join (rows, any) blocks of one dtype."""
-    return blocks[0].op("Concat", *blocks[1:], axis=1) if blocks[1:] else blocks[0]
+    first, *others = blocks
+    if not others:
+        return first
+    return first.op("Concat", *others, axis=1)
 
 
 def declare(name: str, dtype: Any, *widths: int) -> onnx.ValueInfoProto:
@@ -298,8 +320,12 @@ def _element_type(dtype: Any) -> int:
 
 
 def _names_read(node: onnx.NodeProto) -> list[str]:
-    inner = (child for attribute in node.attribute for child in attribute.g.node)
-    return [*node.input, *(name for child in inner for name in _names_read(child))]
+    """Return the inputs of a node, and of all the nodes in its loops and branches."""
+    names = list(node.input)
+    for attribute in node.attribute:
+        for child in attribute.g.node:
+            names += _names_read(child)
+    return names
 
 
 def total(terms: list[Tensor]) -> Tensor:

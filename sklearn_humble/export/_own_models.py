@@ -43,9 +43,9 @@ def ensemble_probabilities(
     log_q, u = _outputs(model, X)
     log_ps = []
     for name, member in model._members.items():
-        if member is None:
+        if member is None:  # The network.
             log_ps.append(log_q)
-        elif isinstance(member, np.ndarray):
+        elif isinstance(member, np.ndarray):  # The linear model's coefficients.
             logits = network_inputs(X, model._encoder) @ X.graph.doubles(member)
             log_ps.append(logits.log_softmax())
         elif isinstance(member, BoostedTrees):
@@ -58,19 +58,23 @@ def ensemble_probabilities(
 
 
 def _outputs(model: Estimator, X: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the (rows, K) log q and the (rows, 1) u, averaged over the networks."""
+    """Return the (rows, K) log q and the (rows, 1) u, averaged over the networks.
+
+    q is the softmax of the classes' outputs alone, and u is the log-odds of abstaining.
+    """
     encoder, predictor, n_classes = model._encoder, model._predictor, len(model.classes_)
     x, doubles = network_inputs(X, encoder), X.graph.doubles
     first, *later = layer_views(predictor.weights, predictor.sizes)
-    z = x @ doubles(first)
+    z = x @ doubles(first)  # (networks, rows, units)
     for layer in later:
         z = z.op("Relu") @ doubles(layer[:, :-1]) + doubles(layer[:, -1:])
-    if encoder.text_model is not None:
+    if encoder.text_model is not None:  # Its logits add to the classes' outputs.
         z += X.take(range(encoder.n_columns, encoder.width)) @ np.eye(
             n_classes, n_classes + 1
         )
     if predictor.head_start is not None:
         z += x @ doubles(np.pad(predictor.head_start, [(0, 0), (0, 1)]))
+    # Subtract the logsumexp of the classes' outputs.
     z -= z.take(range(n_classes)).max(axis=2)
     z -= z.take(range(n_classes)).op("Exp").sum(axis=2).op("Log")
     mean = z.op("ReduceMean", np.array([0], np.int64), keepdims=0)
@@ -83,7 +87,10 @@ def _outputs(model: Estimator, X: Tensor) -> tuple[Tensor, Tensor]:
 def _calibrated(
     log_ps: list[Tensor], u: Tensor, calibration: np.ndarray, n_classes: int
 ) -> Tensor:
-    """Return (rows, K) probabilities, as in `_calibration.py`."""
+    """Return (rows, K) probabilities, as in `_calibration.py`.
+
+    p = (1 - gate) * softmax(sum of weight * log_p, plus bias) + gate / K
+    """
     (slope, offset), bias, weights = parts_of(calibration, n_classes)
     gate = (u * slope + offset).op("Sigmoid")
     z = total([log_p * weight for log_p, weight in zip(log_ps, weights, strict=True)])
@@ -114,12 +121,15 @@ def unfamiliar(model: NoveltyAbstainer, rows: Rows) -> Tensor:
     known = dense(neighbors.points)
 
     def distances(chunk: Tensor) -> Tensor:
+        """Return the mean distance to the k nearest known points."""
         own, surplus = chunk.cut(1, None, axis=1), chunk.take([0])
+        # |a - b|^2 = |a|^2 - 2 a.b + |b|^2, and |a|^2 does not change which are nearest.
         squares = (own @ (-2 * known.T) + (known**2).sum(axis=1)).smallest(k)
         squares += (own * own).sum() + surplus
         distance = squares.op("Max", 0).op("Sqrt").sum() / k
         if not len(neighbors.repeated):
             return distance
+        # A row that equals one that often repeats has the distance 0.
         fingerprint = own @ fingerprint_weights(known.shape[1])[:, None] + surplus
         matches = fingerprint.astype(np.float32).equals(neighbors.repeated)
         return distance.replace(matches.astype(np.float32).max() > 0, 0)

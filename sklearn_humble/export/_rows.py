@@ -1,4 +1,9 @@
-"""The columns that flow through a graph, and their look-up among known categories."""
+"""The columns that flow through a graph, and their look-up among known categories.
+
+A graph's inputs are strings or doubles, and only the model knows which a column must be:
+"7" may be an amount, or a category beside "7a". So an input's type stays open until the
+first step reads it, and the inputs are declared last.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -30,7 +35,7 @@ _DIGITS = 7  # `spellings` tells fractions apart by this many significant digits
 class Slot:
     """Where one column is: at `position` in a block of strings or of doubles."""
 
-    block: str
+    block: str  # The name of a (rows, width) tensor.
     position: int = 0
     width: int = 1
     is_text: bool = False
@@ -39,19 +44,35 @@ class Slot:
     kind: str = NUMBER  # What the sample holds, if it is fed as doubles.
     is_verbatim: bool = False  # Whether another library's step sees its spelling.
 
+    @property
+    def dtype(self) -> type:
+        return object if self.is_text else float
+
     def entry(self, name: str | None) -> Entry:
-        """Describe an input."""
-        kinds = [CATEGORY if reader.kind == IDS else reader.kind for reader in self.readers]
-        kinds = kinds or [CATEGORY if self.is_text else self.kind]
-        levels = [name for r in self.readers for name in getattr(r, "levels", ())]
-        blanks = [name for r in self.readers for name in getattr(r, "blanks", ())]
+        """Describe an input, so that `make_feed` can read it as the model would."""
+        categories: list[str] = []
+        blanks: list[str] = []
+        for reader in self.readers:
+            blanks += getattr(reader, "blanks", ())
+            if not self.is_verbatim:
+                categories += getattr(reader, "levels", ())
         return Entry(
             name=name,
             type="string" if self.is_text else "double",
-            kind=TEXT if TEXT in kinds else kinds[-1],
-            categories=[] if self.is_verbatim else list(dict.fromkeys(levels)),
+            kind=self._kind_as_read(),
+            categories=list(dict.fromkeys(categories)),
             blanks=sorted(set(blanks)),
         )
+
+    def _kind_as_read(self) -> str:
+        kinds = [reader.kind for reader in self.readers]
+        if TEXT in kinds:
+            return TEXT
+        if not kinds:  # Only other libraries' steps read it.
+            return CATEGORY if self.is_text else self.kind
+        if kinds[-1] == IDS:
+            return CATEGORY
+        return kinds[-1]
 
 
 @dataclass(frozen=True)
@@ -64,13 +85,16 @@ class Rows:
 
     @classmethod
     def of(cls, block: Tensor, width: int, sample: Features) -> "Rows":
+        """Return the columns of one (rows, width) block of numbers."""
         name = block.astype(float).name
         return cls(block.graph, [Slot(name, i, width) for i in range(width)], sample)
 
     def locate(self, name: object, position: int) -> int:
         """Find a column of fit: in a frame by its name if it had one, else by position."""
         names = names_of(self.sample)
-        return position if name is None or names is None else names.index(str(name))
+        if name is None or names is None:
+            return position
+        return names.index(str(name))
 
     def prefer(self, index: int, *, text: bool) -> None:
         """Have a column fed as text or as numbers, if that is not settled yet."""
@@ -83,20 +107,26 @@ class Rows:
 
     def block(self, indices: Iterable[int] | None = None) -> Tensor:
         """Return columns of one type side by side; by default, all of them."""
-        slots = self.slots if indices is None else [self.slots[i] for i in indices]
+        slots = self.slots
+        if indices is not None:
+            slots = [self.slots[i] for i in indices]
         parts = []
-        for name, run in groupby(slots, lambda slot: slot.block):
-            first, *rest = run
-            first.is_open = False
-            part = Tensor(self.graph, name, object if first.is_text else float)
-            positions = [slot.position for slot in (first, *rest)]
-            whole = positions == list(range(first.width))
-            parts.append(part if whole else part.take(positions))
+        # Neighbours from one block are taken from it together.
+        for name, neighbours in groupby(slots, lambda slot: slot.block):
+            run = list(neighbours)
+            run[0].is_open = False
+            part = Tensor(self.graph, name, run[0].dtype)
+            positions = [slot.position for slot in run]
+            if positions != list(range(run[0].width)):
+                part = part.take(positions)
+            parts.append(part)
         return side_by_side(parts)
 
     def numbers(self, reader: object, indices: Iterable[int] | None = None) -> Tensor:
         """Return columns as doubles, for a `reader` that takes nothing else."""
-        indices = list(range(len(self.slots)) if indices is None else indices)
+        if indices is None:
+            indices = range(len(self.slots))
+        indices = list(indices)
         for index in indices:
             self.prefer(index, text=False)
             if self.slots[index].is_text:
@@ -137,26 +167,36 @@ class GraphInputs:
         """Connect the inputs to the columns, ahead of all other nodes."""
         graph, slots = self.rows.graph, self.rows.slots
         later, graph.nodes = graph.nodes, []
-        dtypes = [object if slot.is_text else float for slot in slots]
-        if self._names:
-            for name, slot, dtype in zip(self._names, slots, dtypes, strict=True):
-                graph.alias(Tensor(graph, name, dtype), slot.block)
-            declared = [declare(n, d, 1) for n, d in zip(self._names, dtypes, strict=True)]
+        if self._names:  # A frame has an input for each column.
+            declared = []
+            for name, slot in zip(self._names, slots, strict=True):
+                graph.alias(Tensor(graph, name, slot.dtype), slot.block)
+                declared.append(declare(name, slot.dtype, 1))
+        elif self._is_matrix:  # The slots already point into "X".
+            declared = [declare("X", float, len(slots))]
         else:
-            X = Tensor(graph, "X", object if object in dtypes else float)
-            for index, slot in enumerate([] if self._is_matrix else slots):
-                column = X.take([index])
-                if X.dtype is object and not slot.is_text:
-                    column = column.replace(is_blank(column), "nan").astype(float)
-                graph.alias(column, slot.block)
-            declared = [declare("X", X.dtype, len(slots))]
+            declared = [self._split_one_input()]
         graph.nodes += later
         return declared
 
+    def _split_one_input(self) -> onnx.ValueInfoProto:
+        """Cut "X" into columns. If one is text, all come as strings, and are parsed."""
+        graph, slots = self.rows.graph, self.rows.slots
+        has_text = any(slot.is_text for slot in slots)
+        X = Tensor(graph, "X", object if has_text else float)
+        for index, slot in enumerate(slots):
+            column = X.take([index])
+            if has_text and not slot.is_text:
+                column = column.replace(is_blank(column), "nan").astype(float)
+            graph.alias(column, slot.block)
+        return declare("X", X.dtype, len(slots))
+
     def entries(self) -> list[Entry]:
         """Describe each column, for the graph's metadata."""
-        names = self._names
-        return [s.entry(names[i] if names else None) for i, s in enumerate(self.rows.slots)]
+        slots = self.rows.slots
+        if not self._names:
+            return [slot.entry(None) for slot in slots]
+        return [slot.entry(name) for slot, name in zip(slots, self._names, strict=True)]
 
 
 def is_blank(text: Tensor) -> Tensor:
@@ -168,6 +208,7 @@ def place_among(column: Tensor, keys: list) -> Tensor:
     """Return each cell's place among distinct strings or numbers, or else ``len(keys)``."""
     if column.dtype is object:
         return column.position_in(keys)
+    # 1. Whole numbers are looked up as integers.
     values = np.array(keys, dtype=float)
     is_whole = (values == np.floor(values)) & (abs(values) < _EXACT_INTEGERS)
     whole = column.astype(np.int64)
@@ -176,6 +217,7 @@ def place_among(column: Tensor, keys: list) -> Tensor:
     place = place.replace(~whole.astype(float).equals(column), len(keys))
     if is_whole.all():
         return place
+    # 2. Any other key is matched to within half of its last significant digit.
     others = values[~is_whole]
     half_a_digit = 10 ** (np.floor(np.log10(abs(others))) + 1 - _DIGITS) / 2
     near = ((column - others).op("Abs") < half_a_digit).astype(float)
@@ -196,7 +238,11 @@ def category_codes(rows: Rows, index: int, categories: list, owner: str) -> Tens
         rows.prefer(index, text=True)
     column = rows.column(index)
     is_text = column.dtype is object
-    keys = [str(category) if is_text else parse(category)[1] for category in categories]
+    keys: list[Any]
+    if is_text:
+        keys = list(map(str, categories))
+    else:
+        keys = [number for _, number in map(parse, categories)]
     # A text such as "n/a" among numbers arrives as a missing value.
     is_missing |= np.array([key == "" or key != key for key in keys], dtype=bool)
     kept, blank = np.flatnonzero(~is_missing), np.flatnonzero(is_missing).tolist()
@@ -207,14 +253,19 @@ def category_codes(rows: Rows, index: int, categories: list, owner: str) -> Tens
         )
     place = place_among(column, [keys[k] for k in kept])
     codes = place.look_up(np.append(kept, len(keys)).astype(np.int64))
-    marks = is_blank(column) if is_text else column.isnan()
-    return codes.replace(marks, blank[0]) if blank else codes
+    if not blank:
+        return codes
+    if is_text:
+        return codes.replace(is_blank(column), blank[0])
+    return codes.replace(column.isnan(), blank[0])
 
 
 def encoded(step: Estimator, rows: Rows, n_outputs: int) -> Tensor:
     """Look up what the encoder itself gives for each category, and for a new one."""
     is_one_hot, n_columns = isinstance(step, OneHotEncoder), len(step.categories_)
-    widths = step._n_features_outs if is_one_hot else [n_outputs // n_columns] * n_columns
+    widths = [n_outputs // n_columns] * n_columns  # The outputs of each column.
+    if is_one_hot:
+        widths = step._n_features_outs
     blocks = []
     for index, categories in enumerate(step.categories_):
         start, width = sum(widths[:index]), widths[index]
@@ -228,6 +279,7 @@ def encoded(step: Estimator, rows: Rows, n_outputs: int) -> Tensor:
             new = np.full((1, width), np.nan)
         codes = category_codes(rows, index, categories.tolist(), type(step).__name__)
         if is_one_hot:  # The whole table would grow with the square of the categories.
+            # For each category, which output is 1, counted from 1; or 0 if none is.
             hot = np.append(known @ np.arange(1, width + 1), 0).astype(np.int64)
             block = codes.look_up(hot).equals(np.arange(1, width + 1)).astype(float)
             blocks.append(block.replace(codes.equals(len(categories)), new))
@@ -241,5 +293,6 @@ def _transform(step: Estimator, index: int, values: Any) -> sparse.csr_array:
     X = np.array([[categories[0] for categories in step.categories_]] * len(values), object)
     X[:, index] = values
     result = step.transform(X)
-    dense = not sparse.issparse(result)
-    return sparse.csr_array(np.asarray(result) if dense else result, dtype=np.float64)
+    if not sparse.issparse(result):
+        result = np.asarray(result)
+    return sparse.csr_array(result, dtype=np.float64)

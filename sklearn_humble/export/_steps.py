@@ -48,16 +48,18 @@ _TOKENS = {r"(?u)\b\w\w+\b": r"[\pL\pN_]{2,}", r"(?u)\b\w+\b": r"[\pL\pN_]+"}
 def transformed(steps: list[Estimator], rows: Rows) -> Rows:
     """Pass the rows through fitted transformers."""
     for step in steps:
-        if step is not None and not isinstance(step, str):  # As "passthrough" is.
-            if type(step) not in (ColumnTransformer, Pipeline):
-                for slot in rows.slots:
-                    slot.is_verbatim = True
-            result = step.transform(rows.sample)
-            rows = Rows(rows.graph, _slots(step, rows, result), result)
+        if step is None or isinstance(step, str):  # As "passthrough" is.
+            continue
+        if type(step) not in (ColumnTransformer, Pipeline):  # These only hand columns on.
+            for slot in rows.slots:
+                slot.is_verbatim = True
+        result = step.transform(rows.sample)
+        rows = Rows(rows.graph, _slots(step, rows, result), result)
     return rows
 
 
 def _slots(step: Estimator, rows: Rows, result: Features) -> list[Slot]:
+    """Convert one step, which gave this `result` for the sample, and return its columns."""
     kind = type(step)
     if kind is FrozenEstimator:
         return _slots(step.estimator, rows, result)
@@ -115,6 +117,7 @@ def _chosen(step: ColumnTransformer, rows: Rows, key: Any) -> Rows:
 
 
 def _joined(step: Estimator, parts: list[tuple[str, Estimator, Rows]]) -> list[Slot]:
+    """Put the (name, transformer, input) parts of a union side by side."""
     slots, weights = [], step.transformer_weights or {}
     for name, inner, rows in parts:
         if inner == "drop" or not rows.slots:
@@ -160,8 +163,11 @@ def _missing_cells(
 
 def _scaled(step: StandardScaler, X: Tensor) -> Tensor:
     """Round as scikit-learn does, since a tree's threshold may equal a scaled value."""
-    X = X - step.mean_.astype(X.dtype) if step.with_mean else X
-    return X / step.scale_.astype(X.dtype) if step.with_std else X
+    if step.with_mean:
+        X -= step.mean_.astype(X.dtype)
+    if step.with_std:
+        X /= step.scale_.astype(X.dtype)
+    return X
 
 
 def _normalized(X: Tensor, norm: str) -> Tensor:
@@ -181,7 +187,9 @@ def _tf_idf(step: TfidfTransformer | TfidfVectorizer, counts: Tensor) -> Tensor:
         counts = (counts.op("Log") + 1).replace(counts.equals(0), 0)
     if step.use_idf:
         counts = counts * step.idf_.astype(float)
-    return counts if step.norm is None else _normalized(counts, step.norm)
+    if step.norm is None:
+        return counts
+    return _normalized(counts, step.norm)
 
 
 def _term_counts(step: TfidfVectorizer, rows: Rows) -> Tensor:
@@ -198,6 +206,8 @@ def _term_counts(step: TfidfVectorizer, rows: Rows) -> Tensor:
 
 
 class _Trial(NamedTuple):
+    """One conversion of a step by skl2onnx, and how far off it is on the sample."""
+
     model: onnx.ModelProto
     inputs: list[tuple[list[int], np.ndarray]]  # Each one's columns, and a row of it.
     dtype: np.dtype  # Of the output.
@@ -270,15 +280,18 @@ def _layouts(rows: Rows) -> list[list[list[int]]]:
     """Return the ways to share out the columns among inputs."""
     indices = list(range(len(rows.slots)))
     kinds = {slot.is_text for slot in rows.slots}
-    layouts = [[indices]] if len(kinds) == 1 else []
+    layouts = []
     if len(indices) > 1 and (True in kinds or names_of(rows.sample)):
-        layouts.insert(0, [[index] for index in indices])
+        layouts.append([[index] for index in indices])  # An input for each column.
+    if len(kinds) == 1:
+        layouts.append([indices])  # One for all.
     return layouts
 
 
 def _try(
     step: Estimator, rows: Rows, layout: list[list[int]], dtype: Any, expected: np.ndarray
 ) -> _Trial:
+    """Convert a step with these inputs and this precision, and run it on the sample."""
     columns, blocks = columns_of(rows.sample), []
     for indices in layout:
         is_text = [rows.slots[i].is_text for i in indices]

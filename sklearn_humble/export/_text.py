@@ -1,9 +1,11 @@
 """Free text and loosely spelt names in a graph, which can only split and look up strings.
 
-So the characters of all the rows become one line of integers, which is hashed as in
-`_encode/terms.py`.
+So the texts are split into characters, and each is looked up in a table that says what it
+folds to. The characters of all the rows then lie in one line of integers, beside a line of
+their rows' numbers. Terms are hashed from that line as in `_encode/terms.py`.
 """
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable
@@ -31,27 +33,36 @@ _LAST_CHARACTER = 0x2FFFF  # No later one has a case or an accent.
 
 def text_logits(columns: list[Tensor], model: TextModel) -> Tensor:
     """Return the (rows, K) logits, as `TextModel.logits` does."""
-    blocks, pairs = [], list(zip(model.vocabularies, model.coefficients, strict=True))
+    scores = []
     for column in model.columns:
-        own = [pair for pair in pairs if pair[0].column == column]
-        alphabet = "".join(vocabulary.alphabet for vocabulary, _ in own)
-        line = _Line(columns[column], alphabet, own[0][0].dropped_marks)
-        blocks += [_scores(line, *pair) for pair in own]
-    return total(blocks) + model.intercept.astype(float)
+        own = [i for i, each in enumerate(model.vocabularies) if each.column == column]
+        vocabularies = [model.vocabularies[i] for i in own]
+        # A column's words and its runs of characters share one line.
+        alphabet = "".join(vocabulary.alphabet for vocabulary in vocabularies)
+        line = _Line(columns[column], alphabet, vocabularies[0].dropped_marks)
+        scores += [_scores(line, model.vocabularies[i], model.coefficients[i]) for i in own]
+    return total(scores) + model.intercept.astype(float)
 
 
 def _scores(line: "_Line", vocabulary: Vocabulary, coefficients: np.ndarray) -> Tensor:
-    """Return the rows' TF-IDF times the coefficients."""
-    hashes, rows = line.words() if vocabulary.analyzer == "words" else line.runs()
+    """Return the rows' TF-IDF times the (terms, K) coefficients."""
+    if vocabulary.analyzer == "words":
+        hashes, rows = line.words()
+    else:
+        hashes, rows = line.runs()
     # Count by one number for each row and term. These come out sorted, and so by row.
     firsts, counts = (rows * (2**44 + 1) + hashes.op("Mod", 2**44)).distinct()
     hashes, rows = hashes.pick(firsts), rows.pick(firsts)
+
+    # An unknown term has the place after the last, with coefficients of zero.
     places = hashes.position_in(vocabulary.hashes.tolist())
     idf = places.look_up(np.append(vocabulary.idf.astype(float), vocabulary.unknown_idf))
+    weights = places.look_up(np.pad(coefficients, [(0, 1), (0, 0)])).astype(float)
+
+    # value = (1 + log(count)) * idf / sqrt(the row's sum of squares + padding)
     values = ((counts.astype(float).op("Log") + 1) * idf).reshape(-1, 1)
     squares = _sum_by_row(line.column, rows, values * values) + vocabulary.padding
-    effects = places.look_up(np.pad(coefficients, [(0, 1), (0, 0)])).astype(float) * values
-    sums = _sum_by_row(line.column, rows, effects, coefficients.shape[1])
+    sums = _sum_by_row(line.column, rows, weights * values, coefficients.shape[1])
     return sums / squares.replace(squares.equals(0), 1).op("Sqrt")
 
 
@@ -59,6 +70,7 @@ def strangeness(column: Tensor, reader: StrangenessReader) -> Tensor:
     """Return the (rows, 1) shares of new n-grams."""
     hashes, rows = _Line(column, reader.alphabet, reader.dropped_marks).runs()
     is_new = hashes.position_in(reader.hashes.tolist()).equals(len(reader.hashes))
+    # For each n-gram, whether it is new, and a 1.
     marks = is_new.astype(np.int64).look_up(np.array([[0.0, 1], [1, 1]]))
     counts = _sum_by_row(column, rows, marks, 2)
     new, every = counts.take([0]), counts.take([1])
@@ -85,6 +97,7 @@ def with_other_spellings(
     folds = {c: c for c in alphabet} | folds
 
     def search() -> Tensor:
+        """Fold and hash each cell as one piece, and look that up among the names'."""
         trimmed = column.reshape(-1).tokens(_TRIMMED)
         longest = max(map(len, by_name)) + 1
         characters, rows, table = _characters(trimmed, folds, longest)
@@ -97,6 +110,7 @@ def with_other_spellings(
         values = np.array([*by_name.values(), 0], codes.dtype)
         return codes.replace(is_new & (found < len(by_name)), found.look_up(values))
 
+    # Most batches have no new cell, and skip the search.
     return codes.unless(is_new.places().size() > 0, search)
 
 
@@ -112,8 +126,9 @@ class _Line:
         def kept(character: str) -> str:
             if character.isspace():
                 return " "
-            is_known = character in known or not _is_in_words(character)
-            return character if is_known else _STRANGER
+            if character in known or not _is_in_words(character):
+                return character
+            return _STRANGER
 
         known = set(alphabet)
         folds = {c: c for c in known} | _special_characters(dropped_marks)
@@ -124,7 +139,9 @@ class _Line:
         places = rows.positions() + rows + 1
         spaces = _zeros(rows.size() + column.size() + 4)
         line = spaces.op("ScatterElements", places, characters + 1)
-        self.column, self._rows = column, spaces.op("ScatterElements", places, rows)
+        self.column = column
+        # These have an entry for each place of the line.
+        self._rows = spaces.op("ScatterElements", places, rows)
         table = " " + table
         self._keys = line.look_up(keys_of(np.array(list(map(ord, table)))))
         self._is_space = line.look_up(np.array([c == " " for c in table]))
@@ -153,9 +170,11 @@ class _Line:
         # Here position 0 is the line's second character, since the first is a space.
         before, inside = self._in_word.cut(0, -1), self._in_word.cut(1, None)
         starts, ends = (inside & ~before).places(), (before & ~inside).places()
+        # Each character's word, counted from 1, and the position at which that starts.
         word = (inside & ~before).astype(np.int64).running_sum()
         first = starts.graph.constant(np.zeros(1, np.int64)).append(starts).pick(word)
         factors = (word.positions() - first).op("Mod", WORD_PLACES).look_up(FACTORS)
+        # A word's hash is a difference of one running sum.
         sums = (self._keys.cut(1, None) * factors).running_sum(exclusive=1)
         words, rows = sums.pick(ends) - sums.pick(starts), self._rows.pick(starts + 1)
         pairs = words.cut(0, -1) * FACTORS[-1] + words.cut(1, None)
@@ -172,16 +191,21 @@ def _characters(
     """
     folds = {c: parts for c, parts in folds.items() if parts != _STRANGER} | {"": ""}
     table = "".join(sorted(set(_STRANGER).union(*folds.values())))
+
+    # 1. Cut the texts into pieces, and those into cells of one character. "" is padding.
     pieces = column.reshape(-1).tokens(f"(?s).{{1,{_PIECE}}}")
-    pieces = pieces.cut(0, -(-longest // _PIECE), axis=1)
+    pieces = pieces.cut(0, math.ceil(longest / _PIECE), axis=1)
     is_piece = pieces.position_in([""]) > 0
     cells = pieces.reshape(-1).where(is_piece.reshape(-1)).tokens().position_in(list(folds))
 
+    # 2. Drop the cells that fold to nothing: the padding, and accents.
     expansions = [*folds.values(), _STRANGER]
     lengths = np.array(list(map(len, expansions)))
     is_cell = cells.look_up(lengths > 0)
     rows = is_piece.places().pick(is_cell.places())
     cells = cells.reshape(-1).where(is_cell.reshape(-1))
+
+    # 3. Spell out the others, of which some fold to several characters.
     source, step = _repeat(cells.look_up(lengths))
     places = cells.look_up(np.cumsum(lengths) - lengths).pick(source) + step
     numbers = {c: number for number, c in enumerate(table)}
@@ -190,7 +214,7 @@ def _characters(
 
 
 def _repeat(counts: Tensor) -> tuple[Tensor, Tensor]:
-    """For items that each come so many times, return each copy's item and its number."""
+    """Return each copy's item and its number: [2, 1] gives [0, 0, 1] and [0, 1, 0]."""
     starts = counts.append(np.zeros(1, np.int64)).running_sum(exclusive=1)
     marks = _zeros(starts.take(-1)).op("ScatterElements", starts.cut(0, -1), counts * 0 + 1)
     source = marks.running_sum() - 1

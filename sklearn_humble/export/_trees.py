@@ -65,11 +65,15 @@ def forest_probabilities(model: Estimator, X: Tensor) -> tuple[Tensor, int]:
 
 def boosting_probabilities(trees: BoostedTrees, X: Tensor) -> list[Tensor]:
     """Return each model's (rows, classes) probabilities."""
+    # Each tree has room for so many splits, and its leaves are numbered after those.
     room, n_splits = trees.feature.shape[1], trees.n_splits[:, None]
     # A tree without a split keeps its root, which leads to the one leaf on both sides.
-    splits, leaves = np.arange(room) < n_splits.clip(min=1), np.arange(room + 1) <= n_splits
+    splits = np.arange(room) < n_splits.clip(min=1)
+    leaves = np.arange(room + 1) <= n_splits
     tree, number = np.hstack([splits, leaves]).nonzero()
-    split, leaf = (tree, number.clip(max=room - 1)), (tree, (number - room).clip(min=0))
+    # Each node is looked up both as a split and as a leaf. `_add_up` takes what applies.
+    split = tree, number.clip(max=room - 1)
+    leaf = tree, (number - room).clip(min=0)
     first_edges = np.cumsum([0, *map(len, trees.edges)])[trees.feature]
     nodes = _Nodes(
         tree,
@@ -84,6 +88,7 @@ def boosting_probabilities(trees: BoostedTrees, X: Tensor) -> list[Tensor]:
         target=trees.output[tree],
     )
     logits, each = _add_up(nodes, X) + trees.baseline.ravel().astype(float), []
+    # The logits are those of each model in turn. Two classes have one between them.
     for places in np.arange(trees.baseline.size).reshape(trees.baseline.shape):
         if len(places) > 1:
             each.append(logits.take(places).log_softmax().op("Exp"))
@@ -121,7 +126,11 @@ def _add_up(nodes: _Nodes, X: Tensor) -> Tensor:
 
 
 def route_missing_values(converted: ModelProto, model: Estimator) -> None:
-    """Tell the trees that skl2onnx found inside a model where a missing value goes."""
+    """Tell the trees that skl2onnx found inside a model where a missing value goes.
+
+    skl2onnx drops that, and does not say which tree became which. So each converted tree is
+    matched to the model's by the features and the thresholds of its splits.
+    """
     by_shape = defaultdict(list)
     for t in _trees_inside(model):
         by_shape[tuple(t.feature[t.children_left > 0])].append(t)
