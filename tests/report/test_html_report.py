@@ -487,6 +487,8 @@ def test_within_the_limits_the_model_that_answers_more_is_better(clinic):
     assert "better than" in Page(make_report(model, X, y, baseline=timid)).text
     few = Page(make_report(model, X[:300], y[:300], baseline=timid)).text
     assert "no verdict, because this model answers more" in few
+    lived = y == "lived"
+    assert "no verdict" in make_report(model, X[lived], y[lived], baseline=timid).html
 
 
 def test_on_a_budget_the_model_that_errs_less_is_better(clinic):

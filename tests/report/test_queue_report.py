@@ -11,7 +11,7 @@ import pytest
 
 from sklearn_humble import ThresholdAbstainer
 from sklearn_humble.report import make_report
-from sklearn_humble.review import ReviewQueue
+from sklearn_humble.review import LabellingJob, ReviewQueue
 from sklearn_humble.review._store import schema
 
 pytestmark = pytest.mark.filterwarnings("ignore:The queue has stopped")
@@ -238,3 +238,26 @@ def test_erased_records_still_count_in_the_totals(path):
     assert "4,000 cases routed" in text
     assert "|2,000|no records|no records" in text
     assert "The records of 2,000 cases were erased" in text
+
+
+def test_the_storage_of_a_labelling_job(tmp_path):
+    rng = np.random.default_rng(0)
+    guesses = rng.choice(["a", "<b>"], 500)
+    job = LabellingJob(
+        guesses=guesses,
+        confidence=rng.random(500),
+        storage=tmp_path / "j.db",
+        random_state=0,
+    )
+    desk = ReviewQueue.open(tmp_path / "j.db")
+    assert "0 cases put to people" in text_of(make_report(desk))
+    job.ask()
+    ids = desk.claim("kim", 10)["id"]
+    desk.feedback(ids, guesses[ids], reviewer="kim")
+    job.ask()
+    text = text_of(make_report(desk))
+    assert "The pile has 500 cases" in text
+    assert "10have a person" in text
+    assert f"|&lt;b&gt;|{sum(guesses[ids] == '<b>')}" in text
+    assert "|kim|10|0|0%" in text
+    assert not re.search(r"\b(nan|NaT|None|promised|model)\b", text)

@@ -120,8 +120,11 @@ class ByLimits:
         findings = [change.ours for change in self.changes]
         if lead < 0:
             findings = [change.theirs for change in self.changes]
-        measured = [finding for finding in findings if finding.share.n_rows]
-        return all(finding.verdict == Verdict.KEPT for finding in measured)
+        for finding in findings:
+            has_no_answers = finding.limit.kind == "max_risk" and not finding.share.n_rows
+            if finding.verdict != Verdict.KEPT and not has_no_answers:
+                return False
+        return True
 
 
 @dataclass(frozen=True)

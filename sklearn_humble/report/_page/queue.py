@@ -29,6 +29,7 @@ from .shared import LimitWords, over_time, promise_table, risk_with_range
 from .words import (
     counted,
     duration,
+    level,
     likely_range,
     moment,
     names,
@@ -56,9 +57,9 @@ def queue_page(figures: QueueFigures) -> tuple[Content, list[Content]]:
     """Return a sentence on what the page covers, and its sections."""
     status, is_job = figures.status, figures.status.job is not None
     sections = [alert(_warnings(figures))]
-    if is_job:
+    if is_job and "done" in status.job:  # Before its first `ask`, a job has no figures.
         sections.append(_job(status.job))
-    elif status.n_rows:
+    if status.n_rows and not is_job:
         sections += [_promised(figures), _summary(figures)]
     if figures.periods is not None:
         sections.append(over_time(figures.periods))
@@ -109,18 +110,31 @@ def _warnings(figures: QueueFigures) -> list[Content]:
     return warnings
 
 
-def _job(figures: dict) -> Content:
-    lines = []
-    for name, value in figures.items():
-        if isinstance(value, float):
-            value = f"{value:.3g}"
-        if name != "alerts":
-            lines.append([name, str(value)])
-    if not lines:
-        return ""
-    return section(
-        "The job's own figures, as they are now", table(["Figure", "Value"], lines)
-    )
+def _job(job: dict) -> Html:
+    """`job` has the figures of `LabellingJob.status`, as the job last stored them."""
+    goal = f"at most {level(job['max_error'])} of its labels may be wrong"
+    lead = fill("The pile has {}, and {}.", counted(job["n_rows"]), goal)
+    state = fill("The job is <b>not done</b>.")
+    if job["done"]:
+        state = fill("The job is <b>done</b>.")
+    boxes = [
+        tile(
+            f"{job['n_labelled']:,}",
+            "have a person's label",
+            f"{job['n_skipped']:,} skipped",
+        ),
+        tile(
+            percent(job["error_high"]),
+            "at most are wrong or skipped",
+            "as certified so far",
+        ),
+    ]
+    if not job["done"]:
+        boxes.append(
+            tile(f"{job['n_needed']:,}", "more labels are needed", "by a rough estimate")
+        )
+    checked = note(f"The job last took in people's labels at {job['checked_at']}.")
+    return section("Where the job stands", paragraph(lead, state), tiles(boxes), checked)
 
 
 def _promised(figures: QueueFigures) -> Html:
