@@ -352,8 +352,9 @@ def test_claims_go_by_priority_and_last_for_their_lease(storage):
         queue.claim("lou", 1000, lease=timedelta(seconds=0.3)),
     )
     by_priority = -np.sort(-routed["priority"][waiting])
-    assert_equal(kim["priority"][:15], by_priority[:15])
-    assert set(asked(routed)[:5]) <= set(kim["id"])
+    assert_equal(kim["priority"][:10], by_priority[:10])
+    for kind in "abstained", "audit":
+        assert set(routed["id"][routed[kind]][:5]) <= set(kim["id"])
     assert sorted([*kim["id"], *lou["id"]]) == asked(routed).tolist()
     assert set(kim) == {"id", "routed_at", "group", "priority", "lease_ends"}
     assert routed["audit"][kim["id"]].any()

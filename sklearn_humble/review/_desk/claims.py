@@ -9,9 +9,9 @@ from .._store.tables import Offer
 from .desk import Desk
 
 # Rows stand in three lines, which take turns in this order, also from claim to claim. By
-# priority alone, a backlog would hold its surest rows for ever, and those are the ones
-# whose labels show that a stopped queue may answer again.
-_TURNS = "urgent", "disputed", "urgent", "oldest"
+# priority alone, a backlog would hold its surest rows for ever. It would also hold half of
+# the checks, which are the second opinions and the audits, and the risk would be unknown.
+_TURNS = "urgent", "checks", "urgent", "oldest"
 
 
 def claim(
@@ -23,7 +23,7 @@ def claim(
     # These are generators, so a line is read only if its turn comes.
     lines = {
         "urgent": _urgent(desk, offer, n),
-        "disputed": _disputed(desk, offer, n, reviewer),
+        "checks": _checks(desk, offer, n, reviewer),
         "oldest": _oldest(desk, offer, n),
     }
 
@@ -32,7 +32,7 @@ def claim(
     while len(taken) < n:
         turn = _TURNS[header.n_claimed % len(_TURNS)]
         # A line that is empty passes its turn on.
-        in_line = chain(lines[turn], lines["urgent"], lines["disputed"])
+        in_line = chain(lines[turn], lines["urgent"], lines["checks"])
         record = next((r for r in in_line if r.number not in taken), None)
         if record is None:
             break
@@ -52,18 +52,20 @@ def _urgent(desk: Desk, offer: Offer, n: int) -> Iterator[Record]:
 
 
 def _oldest(desk: Desk, offer: Offer, n: int) -> Iterator[Record]:
-    yield from desk.tables.longest_waiting(offer, n)
+    yield from desk.tables.oldest(offer, n, audits=False)
 
 
-def _disputed(desk: Desk, offer: Offer, n: int, reviewer: str) -> Iterator[Record]:
-    """Yield the rows that need another opinion, and that this person has not seen.
+def _checks(desk: Desk, offer: Offer, n: int, reviewer: str) -> Iterator[Record]:
+    """Yield the rows that need this person's second opinion, and then the oldest audits.
 
-    The counts say who has seen such rows. So a team of one, whose disputes pile up for
-    ever, reads none of them.
+    The counts say who has seen the disputed rows. So a team of one, whose disputes pile up
+    for ever, reads none of them.
     """
     others = [seen for seen in +desk.counts.n_disputed if not has_seen(reviewer, seen)]
     if others and desk.second_opinion:
         yield from desk.tables.disputed(offer, others, n)
+    if offer.audits:
+        yield from desk.tables.oldest(offer, n, audits=True)
 
 
 def has_seen(reviewer: str, seen_by: str) -> bool:

@@ -351,9 +351,9 @@ class ReviewQueue(Versioned):
     ) -> Columns:
         """Give a reviewer the next rows that wait for a person.
 
-        Most go by priority, and one in four goes to the oldest row. Audits are mixed in,
-        and so are rows that need a second opinion, if this reviewer has not seen them. No
-        row shows the model's guess or another person's label, so all look alike.
+        Of four rows, two go by priority and one is the oldest. The fourth is an audit, or a
+        row that needs a second opinion and that this reviewer has not seen. No row shows
+        the model's guess or another person's label, so all look alike.
 
         Parameters
         ----------

@@ -187,17 +187,19 @@ class Tables:
         """Return a job's records whose opinions changed after the header had this count."""
         return self._by_own_index("revision > ?", [n_revised])
 
-    # The three lines from which rows are claimed
+    # The rows that can be claimed
 
     def most_urgent(self, offer: Offer, n: int) -> list[Record]:
         """Return the waiting records of highest priority."""
-        records = self._waiting(offer, "priority DESC, number", n)
+        records = self._waiting(offer, "priority DESC, number", n, audits=False)
+        if offer.audits:
+            records += self._waiting(offer, "priority DESC, number", n, audits=True)
         records.sort(key=lambda record: (-(record.priority or 0), record.number))
         return records[:n]
 
-    def longest_waiting(self, offer: Offer, n: int) -> list[Record]:
-        """Return the waiting records that came first."""
-        return sorted(self._waiting(offer, "number", n))[:n]
+    def oldest(self, offer: Offer, n: int, *, audits: bool) -> list[Record]:
+        """Return the waiting reviews, or else the waiting audits, that came first."""
+        return self._waiting(offer, "number", n, audits=audits)
 
     def disputed(self, offer: Offer, seen_by: list[str], n: int) -> list[Record]:
         """Return the oldest records that need an opinion and have one of these readers."""
@@ -210,18 +212,15 @@ class Tables:
             [json.dumps(seen_by), *parameters, n],
         )
 
-    def _waiting(self, offer: Offer, order: str, n: int) -> list[Record]:
-        """Return the first n reviews, and the first n audits if they are on offer.
+    def _waiting(self, offer: Offer, order: str, n: int, *, audits: bool) -> list[Record]:
+        """Return the first n waiting reviews, or else audits.
 
         The indexes keep the two apart, so that reviews are found at once among any number
         of audits.
         """
         where, parameters = _on_offer(offer)
         sql = f"state = 'waiting' AND audit = ? AND {where} ORDER BY {order} LIMIT ?"
-        records = self._records(sql, [0, *parameters, n])
-        if offer.audits:
-            records += self._records(sql, [1, *parameters, n])
-        return records
+        return self._records(sql, [int(audits), *parameters, n])
 
     def _records(self, rest: str, parameters: Sequence) -> list[Record]:
         sql = f"{_RECORDS} WHERE queue = ? AND {rest}"
