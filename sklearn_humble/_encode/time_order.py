@@ -109,11 +109,11 @@ def warn_if_rows_follow_a_number(
         return
     position = int(is_followed.argmax())
     name = (columns_in(X) or range(sample.shape[1]))[position]
-    first, *_, last = sample[~np.isnan(numbers[:, position]), position]
+    first, *_, last = numbers[~np.isnan(numbers[:, position]), position]
     warn(
-        f"The rows follow the column {name!r}, from {first} to {last}, which is read as an "
-        "amount. If it says when a row happened, as a date in digits or a running number "
-        f"does, the model will be too sure of later rows. {remedy}"
+        f"The rows follow the column {name!r}, from {first:.12g} to {last:.12g}, which is "
+        "read as an amount. If it says when a row happened, as a date in digits or a "
+        f"running number does, the model will be too sure of later rows. {remedy}"
     )
 
 
@@ -205,16 +205,15 @@ def _possible_times(X: Features) -> dict[int | None, Column]:
 def _time_positions(X: Features) -> list[int]:
     """Find the columns of dates, and those of numbers whose name says "time"."""
     sample, names = _sample(X), columns_in(X)
-    if sample is None or (sample.dtype != object and not names):
+    if sample is None:
         return []
-    positions = []
-    for position, cells in enumerate(sample.T):
-        is_time = np.fromiter(map(_is_date, cells), bool)
-        if names and _is_time_name(names[position]):
-            is_time |= ~np.isnan(_numbers_in(cells))
-        if _is_mostly(is_time):
-            positions.append(position)
-    return positions
+    is_time = np.zeros(sample.shape, dtype=bool)
+    if sample.dtype == object:
+        is_time.flat = list(map(_is_date, sample.flat))
+    for position, name in enumerate(names):
+        if _is_time_name(name):
+            is_time[:, position] |= ~np.isnan(_numbers_in(sample[:, position]))
+    return np.flatnonzero(_is_mostly(is_time)).tolist()
 
 
 def _sample(X: Features) -> np.ndarray | None:
@@ -223,10 +222,10 @@ def _sample(X: Features) -> np.ndarray | None:
     if sparse.issparse(X) or not (isinstance(X, Sized) and len(shape) == 2 and all(shape)):
         return None
     some = take_rows(X, np.linspace(0, shape[0] - 1, _ROWS_SEEN).astype(np.intp))
-    if isinstance(some, np.ndarray) and some.dtype.kind in "biuf":
-        return np.asarray(some)
     if hasattr(some, "iloc"):  # One conversion is far quicker than one for each column.
-        return some.to_numpy(object)
+        some = some.to_numpy()
+    if isinstance(some, np.ndarray) and some.dtype.kind in "biufO":
+        return np.asarray(some)
     columns = [cells_in(read_column(some, None, j)) for j in range(shape[1])]
     return np.column_stack(columns)
 
