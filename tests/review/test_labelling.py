@@ -3,6 +3,7 @@
 import io
 import logging
 import pickle
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -19,6 +20,7 @@ from sklearn.datasets import load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -361,6 +363,14 @@ def test_a_saved_job_goes_on_as_it_would_have(kind, source):
     np.testing.assert_equal(job.result(), expected)
 
 
+def test_a_job_of_format_4_gets_back_the_numbers_and_rates_of_its_draw():
+    path = Path(__file__).parents[1] / "saved_models" / "0.4.0" / "guesses_job.pickle"
+    certificate = pickle.loads(path.read_bytes())._plan.certificate
+    assert (np.diff(certificate.numbers) > 0).all()
+    for look in certificate.looks:
+        assert (certificate.numbers < look.rate).sum() == look.size
+
+
 @pytest.mark.parametrize("kind", ["pickle", "skops"])
 def test_a_saved_pile_keeps_the_types_of_its_columns(kind):
     frame = pd.DataFrame(
@@ -459,6 +469,14 @@ def test_guesses_and_rows_together_need_far_fewer_labels_than_either():
     alone = n_labels(**rows)
     assert n_labels(**rows, **outside) < 0.55 * min(alone, n_labels(**outside))
     assert n_labels(**rows, guesses=rng.permutation(guesses)) < 1.15 * alone
+
+
+@pytest.mark.parametrize("with_guesses", [False, True])
+def test_a_frozen_model_may_know_a_class_that_people_never_give(with_guesses):
+    X, y = blobs(600, spread=0.2)
+    model = FrozenEstimator(GaussianNB().fit(X, np.where(X[:, 0] > 1.4, 7, y)))
+    job = LabellingJob(X, model, guesses=y if with_guesses else None, random_state=0)
+    assert set(finish(job, y)["label"]) == {0, 1, 2}
 
 
 def test_a_service_with_its_own_names_is_translated():

@@ -2,8 +2,10 @@
 
 import json
 import pickle
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -253,3 +255,17 @@ def test_the_command_line_shows_the_job_and_too_many_skips(shared, monkeypatch, 
     job.ask()
     assert main() == 1
     assert "More rows are skipped" in capsys.readouterr().out
+
+
+def test_the_walk_through_runs_on_cached_vectors(tmp_path, monkeypatch, capsys):
+    params, y = pile("X", 600)
+    table, vectors = tmp_path / "tickets.csv", tmp_path / "vectors.npy"
+    pd.DataFrame({"text": "a question", "team": y}).to_csv(table, index=False)
+    np.save(vectors, params["X"] + 0.7 * (y[:, None] == NAMES))
+    monkeypatch.setattr(sys, "argv", ["tickets.py", str(table), str(vectors)])
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    monkeypatch.setattr(pyplot, "show", pyplot.close)
+    names = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tickets.py"))
+    names["folder"].cleanup()
+    assert np.mean(names["is_wrong"] & ~names["by_person"]) <= 0.05
+    assert "150 rows." in capsys.readouterr().out

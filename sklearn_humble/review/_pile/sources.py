@@ -223,7 +223,11 @@ class ModelGuesses:
     def _batches(
         self, model: Estimator, labels: PileLabels, cases: np.ndarray
     ) -> Iterator[Batch]:
-        _, code_of_column = labels.encode(np.asarray(model.classes_), "the model's classes")
+        # A frozen model may know classes that no person has given.
+        classes, code_of_column = labels.encode(
+            np.asarray(model.classes_), "model.classes_"
+        )
+        labels.extend(classes)
         rows = labels.cases.first_row[cases]
         for some, proba in probabilities_in_batches(model, self.X, rows):
             yield Batch(cases[some], proba, code_of_column)
@@ -270,7 +274,9 @@ class JointGuesses(ModelGuesses):
         """Lay out a batch with one column for each class that people have given."""
         given = np.flatnonzero(labels.class_counts)
         proba = np.zeros((len(batch.cases), len(given)))
-        proba[:, np.searchsorted(given, batch.code_of_column)] = batch.proba
+        is_given = labels.is_given(batch.code_of_column)
+        columns = np.searchsorted(given, batch.code_of_column[is_given])
+        proba[:, columns] = batch.proba[:, is_given]
 
         guessed = self.service.codes
         pairs = guessed[is_trained_on], np.searchsorted(given, labels.codes[is_trained_on])

@@ -11,6 +11,7 @@ import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timezone
 from hashlib import blake2b
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -142,49 +143,42 @@ class StoredJob:
             if self._read(session)["mark"] != self._mark:
                 return False
             mark = self._write(session, figures)
-            self._offer(session.desk, asked)
+            if self.plan.now is not self._stored_round:
+                self._errors = None
+                self._take_back_spare_rows(session.desk)
+            if len(asked):
+                self._offer(session.desk, asked)
         self._mark, self._stored_round = mark, self.plan.now  # Only once it is committed.
         return True
 
-    def _offer(self, desk: Desk, asked: np.ndarray) -> None:
-        """Add the cases that are asked for, and take back those no longer needed."""
+    def _take_back_spare_rows(self, desk: Desk) -> None:
+        """Clear the desk for a new round. A claimed row stays: its label may yet come."""
         chunks = desk.tables.in_period(Period(), ["waiting"])
-        waiting = [record for records in chunks for record in records]
-        on_desk = self._cases_of(waiting)
-        if self.plan.now is not self._stored_round:
-            self._errors = None
-            is_needed = np.isin(on_desk, self.plan.now.cases)
-            # A row that someone has claimed stays, since its label may be on the way.
-            desk.take_back(
-                [
-                    record
-                    for record, needed in zip(waiting, is_needed, strict=True)
-                    if not needed and record.claimed_by is None and record.opinions is None
-                ]
-            )
+        untouched = [
+            record
+            for record in chain.from_iterable(chunks)
+            if record.claimed_by is None and record.opinions is None
+        ]
+        is_spare = ~np.isin(self._cases_of(untouched), self.plan.now.cases)
+        desk.take_back(list(compress(untouched, is_spare)))
 
-        cases = asked[~np.isin(asked, on_desk)]
-        if not len(cases):
-            return
+    def _offer(self, desk: Desk, cases: np.ndarray) -> None:
+        """Put cases on the desk, which ignores those that it has."""
         if self._errors is None:
             self._errors = self.source.error_chances(self.labels)
+        guesses = self.source.guesses.codes[cases]
         names = [*self.labels.classes.tolist(), None]  # UNKNOWN picks the last.
         is_sampled = np.zeros(len(cases), bool)
         if self.plan.certificate is not None:
             is_sampled = np.isin(cases, self.plan.certificate.sampled_cases)
-        # The guess and its confidence decide which labels get a second opinion.
+        # A guess and its chance of being right decide which labels get a second opinion.
         desk.ask(
             self._ids(cases),
-            guesses=[names[code] for code in self.source.guesses.codes[cases]],
-            confidence=self._confidence(cases, self._errors),
+            guesses=[names[code] for code in guesses],
+            confidence=np.where(guesses == UNKNOWN, 0, 1 - self._errors[cases]).tolist(),
             priority=[1.0] * len(cases),
             audit=is_sampled.tolist(),
         )
-
-    def _confidence(self, cases: np.ndarray, errors: np.ndarray) -> list[float]:
-        """Return the chance that each guess is right, which is 0 where there is none."""
-        has_guess = self.source.guesses.codes[cases] != UNKNOWN
-        return np.where(has_guess, 1 - errors[cases], 0).tolist()
 
     # What the job's own user says goes by way of the desk too
 

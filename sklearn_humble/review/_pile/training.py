@@ -26,7 +26,10 @@ _ONLY_PROBABILITIES = Request(explain=False, check_batch=False, guard=False)
 def fit_clone(model: Estimator, X: Features, rows: np.ndarray, y: np.ndarray) -> Estimator:
     """Train a clone on these rows of the pile, ready to read all the others."""
     logger.info("Training on %s labels.", f"{len(y):,}")
-    with blaming(f"The labels are kept, but training on {len(y)} of them"):
+    blame = blaming(f"The labels are kept, but training on {len(y)} of them")
+    with blame, warnings.catch_warnings():
+        # scikit-learn suspects a regression when most classes have had only one label yet.
+        warnings.filterwarnings("ignore", "The number of unique classes is greater")
         fitted = clone(model).fit(take_rows(X, rows), y)
     admit(fitted, X)
     return fitted
