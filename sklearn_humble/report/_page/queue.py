@@ -133,7 +133,8 @@ def _job(job: dict) -> Html:
         boxes.append(
             tile(f"{job['n_needed']:,}", "more labels are needed", "by a rough estimate")
         )
-    checked = note(f"The job last took in people's labels at {job['checked_at']}.")
+    checked_at = moment(np.datetime64(job["checked_at"].removesuffix("+00:00")))
+    checked = note(fill("The job last took in people's labels at {}.", checked_at))
     return section("Where the job stands", paragraph(lead, state), tiles(boxes), checked)
 
 
