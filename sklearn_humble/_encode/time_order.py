@@ -209,7 +209,7 @@ def _time_positions(X: Features) -> list[int]:
         return []
     is_time = np.zeros(sample.shape, dtype=bool)
     if sample.dtype == object:
-        is_time.flat = list(map(_is_date, sample.flat))
+        is_time |= np.reshape(list(map(_is_date, sample.flat)), sample.shape)
     for position, name in enumerate(names):
         if _is_time_name(name):
             is_time[:, position] |= ~np.isnan(_numbers_in(sample[:, position]))
