@@ -123,9 +123,8 @@ class LabellingJob(Versioned):
                 "max_error": self.max_error,
                 "delta": self.delta,
             }
-            self._connect(Store(storage, name, create=True), identity).start(
-                labels.declared
-            )
+            stored = self._connect(Store(storage, name, create=True), identity)
+            stored.start(labels.declared)
 
     @property
     def model(self) -> Estimator:

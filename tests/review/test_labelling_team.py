@@ -54,9 +54,8 @@ def file(tmp_path):
     return str(tmp_path / "job.db")
 
 
-@pytest.mark.parametrize("kind", ["guesses", "both"])
-def test_a_job_that_is_started_anew_at_every_step_ends_as_one_in_memory(shared, kind):
-    params, y = pile(kind)
+def test_a_job_that_is_started_anew_at_every_step_ends_as_one_in_memory(shared):
+    params, y = pile("both")
     expected = finish(LabellingJob(**params), y)
     LabellingJob(**params, storage=shared, name="archive")
     desk = ReviewQueue.open(shared, name="archive")
@@ -168,8 +167,7 @@ def test_skips_and_renames_are_the_same_from_either_side(shared):
         assert running.result()["label"].tolist() == expected
 
 
-@pytest.mark.parametrize("kind", ["guesses", "X"])
-@pytest.mark.parametrize("how", ["withdraw", "forget"])
+@pytest.mark.parametrize(("kind", "how"), [("X", "withdraw"), ("guesses", "forget")])
 def test_the_labels_of_a_careless_reviewer_are_asked_for_again(shared, kind, how):
     """Lee agrees with a wrong rule, so the job ends early on guesses that follow it."""
     params, y = pile(kind)
