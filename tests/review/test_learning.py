@@ -295,6 +295,41 @@ def test_a_rival_may_have_a_class_that_the_queue_has_never_seen():
     assert -0.3 < result.difference < 0.05
 
 
+def test_two_cuts_are_compared_on_the_rows_that_each_model_could_rule_in_and_out():
+    def rare(n_rows, seed):
+        X, _ = table(n_rows, seed)
+        lots = np.random.default_rng(seed + 1).random(n_rows)
+        return X, (lots < expit(X @ SLOPES / 2 - 3.3)) * 1
+
+    def best(model):
+        X, y = rare(100_000, 9)
+        y = y[np.argsort(model.decision_function(X))]
+        n_out = np.sum(y.cumsum() <= 0.1 * y.sum())
+        n_in = np.flatnonzero(y[::-1].cumsum() >= 0.15 * np.arange(1, len(y) + 1))[-1]
+        return min(1, (n_out + n_in) / len(y))
+
+    weak, good = linear(1, 0), linear(1, 0.75)
+    weak.intercept_, good.intercept_ = [-3.1], [-3.3]
+    X, y = rare(8000, 0)
+    assert np.mean(good.predict(X)) < 0.01  # So hardly any row is likelier ill than not.
+    limits = {"max_risk": {1: 0.85}, "max_miss": {1: 0.1}, "audit": 1}
+    result = reviewed(weak, X, y, **limits).compare(good, X, range(8000))
+    assert result.coverage == pytest.approx(best(good), abs=0.06)
+    assert result.low <= best(good) - best(weak) <= result.high
+    assert result.verdict == "better"
+
+
+def test_a_later_retraining_learns_from_the_rows_since_the_last_swap():
+    queue, X, past = poor_start(n_rows=2400)
+    assert queue.retrain(X, range(2400), **past).swapped
+    X_new, _ = table(1000, seed=8)
+    y_new = (X_new[:, 3] > 0) * 1
+    routed = queue.route(X_new)
+    asked = routed["abstained"] | routed["audit"]
+    queue.feedback(routed["id"][asked], y_new[asked])
+    assert queue.retrain(np.r_[X, X_new], range(3400), **past).swapped
+
+
 def three_teams(n_rows, seed=0):
     X, y = table(n_rows, seed)
     return X, np.where(y == 0, "billing", np.where(X[:, 2] > 0, "parcel", "post"))

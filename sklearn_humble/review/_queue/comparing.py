@@ -20,9 +20,10 @@ from ..._inputs.types import Features
 from ..._rules.decisions import Request
 from ..._rules.limits import Limit
 from .._policy.batch import read_batch
-from .._policy.notes import log_probabilities
+from .._policy.low_cuts import best_ruled_in
+from .._policy.notes import NO_CLASS
 from .._policy.plan import group_places
-from .._policy.recalibration import recalibrate
+from .._policy.scores import Scores
 from .._policy.thresholds import count_answerable
 from .cases import Cases
 from .workers import Setup
@@ -81,6 +82,7 @@ class Comparison:
         self._group = np.zeros(len(cases), np.intp)
         if (labels := old.settings.groups_of(X)) is not None:
             self._groups, self._group = group_places(self._groups, labels)
+        self._limits = self._find_limits()
         self._old, self._new = self._view(old, X), self._view(new, X)
 
     def coverages(self) -> Bunch:
@@ -131,27 +133,40 @@ class Comparison:
         return float(gain.mean()), float(gain.std(ddof=1) / np.sqrt(len(gain)))
 
     def _view(self, setup: Setup, X: Features) -> _View:
-        """Score the rows with a model, and recalibrate it on their labels."""
+        """Score the rows with a model, and propose answers as the queue would with it."""
         settings = replace(setup.settings, steers=True)
         batch = read_batch(setup.model, X, settings, request=Request(check_batch=False))
-        places = encode(setup.classes, self._classes)
-        log_p = log_probabilities(batch.opinion.proba, places, len(self._classes))
+        places, n_classes = encode(setup.classes, self._classes), len(self._classes)
+        proba = np.zeros((len(self._cases), n_classes))
+        proba[:, places] = batch.opinion.proba
+        scores = Scores.of_opinion(batch.opinion, self._group, places, n_classes)
+        recalibrated = self._recalibrated(scores)
 
+        # A limit may ask for a rare class to be answered below a chance of one half.
+        ruled_in = np.full(len(proba), NO_CLASS)
+        by_limits = best_ruled_in(
+            self._limits, recalibrated[:, self._places], self._group, np.ones(len(proba))
+        )
+        places_in_limits = encode(setup.classes, self._settings.classes)
+        for own_place, place_in_limits in enumerate(places_in_limits):
+            ruled_in[by_limits == place_in_limits] = own_place
+
+        proposal = batch.propose(recalibrated[:, places], ruled_in)
+        return _View(proba, recalibrated, places[proposal.guess], proposal.allowed)
+
+    def _recalibrated(self, scores: Scores) -> np.ndarray:
+        """Return the (n_rows, K) probabilities after a recalibration on the labels."""
+        seen = self._weight > 0
         # The priors weigh against the sum of the weights. Unequal weights tell as much as
         # a smaller number of equal ones, sum(w)^2 / sum(w^2), so they are scaled to that.
-        seen = self._weight > 0
         weight = self._weight[seen]
         weight = weight * weight.sum() / (weight @ weight)
-        # A skipped row has a label past the last class, so that every answer is wrong.
-        label = self._cases.label[seen]
-        label = np.where(label >= 0, label, len(self._classes))
-        recalibration = recalibrate(log_p[seen], self._group[seen], label, weight, np.inf)
-        recalibrated = recalibration.probabilities(log_p, self._group)
+        reviewed = Scores._make(column[seen] for column in scores)
+        fits = reviewed.recalibrate(self._cases.label[seen], weight, half_life=np.inf)
+        n_groups, n_classes = len(self._groups), len(self._classes)
+        return scores.probabilities([fit.widened(n_groups, n_classes) for fit in fits])
 
-        proposal = batch.propose(recalibrated[:, places])
-        return _View(np.exp(log_p), recalibrated, places[proposal.guess], proposal.allowed)
-
-    def _limits(self) -> list[Limit]:
+    def _find_limits(self) -> list[Limit]:
         """Return the queue's limits. If it has none, the risk that it has run is one."""
         if self._settings.levels:
             return self._settings.limits(self._groups[1:])
@@ -169,7 +184,7 @@ class Comparison:
         label, n_rows = self._cases.label, len(self._cases)  # SKIPPED equals no guess.
         error = 1 - view.recalibrated[np.arange(n_rows), view.guess]
         lots = np.random.default_rng(0).random(n_rows)  # They break ties.
-        limits = sorted(self._limits(), key=lambda limit: limit.kind != "max_miss")
+        limits = sorted(self._limits, key=lambda limit: limit.kind != "max_miss")
 
         rankings, is_limited = [], np.zeros(n_rows, bool)
         for limit in limits:

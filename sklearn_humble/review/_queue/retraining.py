@@ -22,7 +22,7 @@ from .renaming import under_todays_names, with_todays_names
 from .session import logger
 from .workers import Setup
 
-_HELD_OUT = 1 / 3  # of the labels
+_HELD_OUT = 1 / 3  # of the labels on rows that the model in use has decided
 # The labels speak for a clone if its Brier score is lower by so many standard errors.
 _LEAST_GAIN = 1.0
 
@@ -109,13 +109,16 @@ def _stay(result: Bunch, why: str) -> Bunch:
 
 
 def _first_held_out(cases: Cases) -> int:
-    """Return the position of the case with which the last third of the labels starts."""
-    labelled = np.flatnonzero(cases.is_labelled)
-    n_held_out = int(_HELD_OUT * len(labelled))
-    own = labelled[cases.is_current[labelled]]
-    if n_held_out == 0 or len(own) == 0:
+    """Return the position at which the last third of the model's own labels starts.
+
+    The labels of earlier models do not count. A third of all could be all that have come
+    since the last swap, and the clone would then learn nothing that the model lacks.
+    """
+    own = np.flatnonzero(cases.is_labelled & cases.is_current)
+    n_held_out = int(_HELD_OUT * len(own))
+    if n_held_out == 0:
         return len(cases)
-    return int(own[-n_held_out:][0])
+    return int(own[-n_held_out])
 
 
 def _lost_classes(setup: Setup, y: np.ndarray) -> str:
