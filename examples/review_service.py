@@ -20,6 +20,11 @@ into an empty folder, install ``flask gunicorn openpyxl``, and run::
 In Label Studio, paste ``config.xml`` into a project's labelling interface, import
 ``tasks.json``, and export the finished tasks as JSON.
 
+The same commands serve a :doc:`labelling job </labelling>`. In another empty folder, start
+one on a file with a text on each line, and run this again after each round of labels::
+
+    python review_service.py label-pile texts.txt
+
 For several machines, set ``QUEUE_STORAGE`` to a PostgreSQL URL, and keep the tickets' texts
 in a shared database too. The service checks no logins, so put it behind your own.
 :doc:`/sharing` describes the calls.
@@ -45,9 +50,9 @@ from openpyxl import Workbook, load_workbook
 from openpyxl.worksheet.datavalidation import DataValidation
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
-from sklearn_humble.review import ReviewQueue
+from sklearn_humble.review import LabellingJob, ReviewQueue
 
 STORAGE = os.environ.get("QUEUE_STORAGE", "queue.db")
 TEAMS = {
@@ -66,13 +71,16 @@ Case = tuple[str, str]  # a ticket's id and its text
 # feature values, so the texts that reviewers will read go into a table of our own.
 
 
+def new_model() -> Pipeline:
+    return make_pipeline(TfidfVectorizer(), LogisticRegression())
+
+
 def train() -> None:
     rng = np.random.default_rng(0)
     teams = rng.choice(list(TEAMS), 1500)
     words = [word for own in TEAMS.values() for word in own]
     texts = [" ".join(rng.choice(words + 6 * TEAMS[team], 4)) for team in teams]
-    model = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(texts, teams)
-    joblib.dump(model, "model.joblib")
+    joblib.dump(new_model().fit(texts, teams), "model.joblib")
 
 
 def run_sql(statement: str, *parameters: str) -> list[tuple]:
@@ -284,6 +292,27 @@ def from_export(path: Path) -> None:
 
 
 # %%
+# A pile of texts
+# ---------------
+# A job puts its rows on the same desk as a queue, with their positions as ids. Each run
+# takes in the labels that have come, and asks for more until the job is done.
+
+
+def label_pile(path: Path) -> None:
+    texts = path.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
+    job = LabellingJob(texts, new_model(), classes=list(TEAMS), storage=STORAGE)
+    asked = job.ask()
+    for position in asked:
+        ticket_text(str(position), texts[position])
+    if len(asked):
+        print(f"{len(asked)} texts wait for people.")
+    else:
+        labels = path.with_name(f"{path.stem}.labels.txt")
+        labels.write_text("".join(f"{label}\n" for label in job.result()["label"]))
+        print(f"The job is done. {labels} has a label for each line.")
+
+
+# %%
 # The commands
 # ------------
 
@@ -296,6 +325,7 @@ def main(arguments: list[str] | None = None) -> None:
         "label-config": lambda: label_config(given.file),
         "to-tasks": lambda: to_tasks(given.file, given.reviewer, given.cases),
         "from-export": lambda: from_export(given.file),
+        "label-pile": lambda: label_pile(given.file),
     }
     parser = argparse.ArgumentParser()
     parser.add_argument("command", choices=commands)

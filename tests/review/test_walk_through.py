@@ -183,3 +183,30 @@ def test_sheets_carry_second_and_third_opinions(command, queue):
         assert queue.records(["a"])["label"].tolist() == [stands]
     command("from-sheet kim.xlsx --reviewer kim")
     assert queue.records(["a"])["label"].tolist() == ["billing"]
+
+
+def test_a_pile_is_labelled_through_sheets_and_label_studio(command):
+    teams = runpy.run_path(str(EXAMPLE))["TEAMS"]
+    truth = np.random.default_rng(0).choice(list(teams), 200).tolist()
+    texts = [f"{' '.join(teams[team][i % 3 :])} n{i}" for i, team in enumerate(truth)]
+    Path("texts.txt").write_text("\n".join(texts) + "\n")
+
+    command("label-pile texts.txt")
+    command("to-tasks tasks.json --reviewer studio --cases 1")
+    [task] = json.loads(Path("tasks.json").read_text())
+    first = texts.index(task["data"]["text"])
+    export("export.json", [task], (truth[first], 1))
+    command("from-export export.json")
+    assert ReviewQueue.open("queue.db").records([first])["reviewer"].tolist() == ["user 7"]
+
+    for turn in range(10):
+        command(f"to-sheet {turn}.xlsx --reviewer kim --cases 200")
+        sheet = openpyxl.load_workbook(f"{turn}.xlsx").active
+        for _, text, label in sheet.iter_rows(min_row=2):
+            label.value = truth[texts.index(text.value)]
+        sheet.parent.save(f"{turn}.xlsx")
+        command(f"from-sheet {turn}.xlsx --reviewer kim")
+        command("label-pile texts.txt")
+        if Path("texts.labels.txt").exists():
+            break
+    assert Path("texts.labels.txt").read_text().split() == truth
