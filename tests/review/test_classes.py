@@ -42,6 +42,7 @@ def test_a_rename_changes_nothing_but_the_names(shared):
         expected = [{"a": "zeta"}.get(answer, answer) for answer in run(plain, rows)]
         assert run(queue, rows, names).tolist() == expected
     assert queue.max_miss == {"zeta": 0.05}
+    assert queue.status().classes.tolist() == ["zeta", "b", "c"]
     assert "zeta" in queue.status().limits["label"]
     assert queue.status().risk == pytest.approx(plain.status().risk)
     assert queue.status().changes["detail"][-1] == "{'a': 'zeta'}"

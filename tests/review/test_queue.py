@@ -59,7 +59,9 @@ def contents(queue):
 def figures(status):
     """Leave out the times, which differ from queue to queue."""
     timed = "first_routed_at", "last_routed_at", "oldest_waiting", "changes", "versions"
-    return {name: value for name, value in status.items() if name not in timed}
+    return {
+        name: value for name, value in status.items() if name not in (*timed, "classes")
+    }
 
 
 def now():

@@ -636,6 +636,8 @@ class ReviewQueue(Versioned):
                 True if the reviews or the audits have stopped coming back.
             first_routed_at, last_routed_at, oldest_waiting
                 When the first and the last row were routed, and the first that waits.
+            classes
+                The labels that people may give now.
             reviewers
                 Columns with a row for each ``reviewer``: ``n_labelled``, ``n_skipped``, and
                 ``n_overturned``, the labels that a majority or a correction overruled.

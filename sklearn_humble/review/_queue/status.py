@@ -63,6 +63,7 @@ def read_status(session: Session, period: Period) -> Status:
         first_routed_at=first,
         last_routed_at=last,
         oldest_waiting=oldest,
+        classes=np.array(desk.classes.known, object),
         reviewers=_reviewers(counts),
         versions=_versions(session, counts),
         changes=_changes(session, period),
