@@ -151,12 +151,14 @@ def upgrade_parts(
     for scoring in plan["scorings"]:
         scoring["stages"] = [scoring.pop("recalibration") | {"first_scale": 0.0}]
     ledger["history"] = [history | {"type": "BlockSums", "sums": history["sums"][:, 0]}]
+    del plan["optimism"]
     plan |= {
         "signature": "",  # The next call then fills in the tables that are empty.
         "merged_into": np.zeros(0, np.int64),
         "thresholds": np.pad(plan["thresholds"], (0, n_accounts - len(plan["thresholds"]))),
         "last_levels": plan["levels"],
         "lowest_audits": np.zeros(n_accounts),
+        "likely_slips": np.zeros((0, 0)),
         "low_accounts": [],
         "low_classes": np.zeros(0, np.int64),
         "audit_rates": rates[-1:],

@@ -1,6 +1,5 @@
 """How the queue keeps its limits. Each part of the policy has a test that needs it."""
 
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,8 +14,7 @@ from sklearn_humble.review import ReviewQueue, replay
 from sklearn_humble.review._policy import controller
 from sklearn_humble.review._policy.accounts import Sums, empty_tally
 from sklearn_humble.review._policy.notes import no_notes
-from sklearn_humble.review._policy.plan import Plan
-from sklearn_humble.review._policy.recalibration import Recalibration, recalibrate
+from sklearn_humble.review._policy.recalibration import recalibrate
 
 LIMIT = 0.05
 may_stop = pytest.mark.filterwarnings("ignore:The queue has stopped answering")
@@ -188,25 +186,6 @@ def test_no_debt_holds_back_rows_that_are_safer_than_the_limit():
     with pytest.warns(UserWarning, match="stopped"):
         live(queue, X, (np.arange(6000) % 25 == 0) * 1, size=2000)
     assert coverage(queue.route(X[:100])) == 1
-
-
-def test_a_queue_over_its_limit_distrusts_rows_that_only_seemed_safe():
-    def answers(n_wrong):
-        queue = new_queue(audit=1)
-        live(
-            queue, np.tile([0.99, 0.01], (1000, 1)), (np.arange(1000) >= 1000 - n_wrong) * 1
-        )
-        with queue._session(write=True) as session:
-            # The recalibration is as blind to the burst of errors as it was before it.
-            plan = session.policy.get(Plan)
-            blind = Recalibration.identity().widened(1, 2)
-            scorings = [replace(plan.scorings[0], stages=[blind])]
-            session.policy.put(replace(plan, scorings=scorings))
-        return coverage(queue.route(np.tile([0.98, 0.02], (1000, 1))))
-
-    assert answers(n_wrong=40) == 1
-    with pytest.warns(UserWarning, match="stopped"):
-        assert answers(n_wrong=200) == 0
 
 
 def test_a_long_calm_does_not_excuse_a_bad_spell():

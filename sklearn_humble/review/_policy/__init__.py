@@ -225,19 +225,12 @@ class Policy:
         """Set the thresholds on the window that ends with a batch. Also return its lots."""
         plan, ledger = self.get(Plan), self.get(Ledger)
         sums = sums_of(self._whole_tally(), len(plan.levels))
-        n_strata, n_accounts = plan.likely_slips[: len(sums.surprise)].shape
-        sums.surprise[:n_strata, :n_accounts] -= plan.likely_slips[:n_strata]
+        sums = controller.without_slips(sums, plan.likely_slips)
         aims, written_off = controller.aims(
-            sums,
-            ledger.written_off,
-            plan.levels,
-            notes,
-            plan.lowest_audits,
-            settings.delta,
-            plan.optimism,
+            sums, ledger.written_off, plan.levels, notes, plan.lowest_audits, settings.delta
         )
         self.put(replace(ledger, written_off=written_off))
-        floors = controller.floors(sums, plan.levels, plan.optimism)
+        floors = controller.floors(sums, plan.levels)
 
         is_typical, earlier = ~notes["atypical"], self._window()
         n_surplus = max(0, len(earlier) + is_typical.sum() - parameters.WINDOW)

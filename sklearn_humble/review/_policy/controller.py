@@ -18,22 +18,16 @@ from .notes import NO_CLASS, Notes
 
 
 def debt(sums: Sums) -> np.ndarray:
-    """Return the harm beyond what each limit allowed, as far as it is known."""
-    total = sums.pooled()
-    return total.expected + _audits_correction(sums) - total.allowed
+    """Return the harm beyond what each limit allowed, as far as it is known.
 
-
-def _audits_correction(sums: Sums) -> np.ndarray:
-    """Return the harm that the audits show beyond the expected harm.
-
-    Their surprise counts in full for the audited answers. For the others it is shrunk
+    The audits' surprise counts in full for the audited answers. For the others it is shrunk
     towards 0, since a few audits say less than the probabilities do.
     """
-    audited = _audited_share(sums)
-    evidence = audited * np.maximum(sums.allowed.sum(axis=0), 0)
+    total, audited = sums.pooled(), _audited_share(sums)
+    evidence = audited * np.maximum(total.allowed, 0)
     trust = audited + (1 - audited) * evidence / (evidence + parameters.PRIOR_ERRORS)
     surprise = sums.answers * ratio(sums.surprise, sums.weight, 0)
-    return (trust * surprise).sum(axis=0)
+    return total.expected + (trust * surprise).sum(axis=0) - total.allowed
 
 
 def _audited_share(sums: Sums) -> np.ndarray:
@@ -49,9 +43,6 @@ def margin(
     `audit` is the share of the coming answers that will be audited.
     """
     allowed = np.maximum(sums.allowed.sum(axis=0), 0)
-    # Probabilities that have been too sure so far are likely to stay so.
-    trend = horizon * np.maximum(ratio(_audits_correction(sums), allowed, 0), 0)
-
     # The errors that no audit sees are a Poisson count, whose rate is known only from the
     # errors that are seen: variance = unseen + unseen**2 / seen.
     seen = _audited_share(sums) * allowed + audit * horizon
@@ -59,7 +50,7 @@ def margin(
     variance = unseen + unseen**2 / (seen + parameters.PRIOR_ERRORS)
     # That is the variance if a stratum had all answers. Each adds its share of it.
     share = ratio(sums.answers, sums.answers.sum(axis=0), 1 / len(sums.answers))
-    return trend + ndtri(1 - delta) * np.sqrt((share * variance).sum(axis=0))
+    return ndtri(1 - delta) * np.sqrt((share * variance).sum(axis=0))
 
 
 def aims(
@@ -69,7 +60,6 @@ def aims(
     batch: Notes,
     audit: np.ndarray | float,
     delta: float | None,
-    optimism: float = 1.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the aims for a batch, and what is now written off each debt."""
     allowed = sums.allowed.sum(axis=0)
@@ -93,7 +83,7 @@ def aims(
         [0, parameters.MATURE_ERRORS],
         [parameters.LOWEST_FIRST_AIM, parameters.LOWEST_AIM],
     )
-    most_down, most_up = 1 - lowest / optimism, parameters.HIGHEST_AIM - 1
+    most_down, most_up = 1 - lowest, parameters.HIGHEST_AIM - 1
     change = np.clip((written_off - owed) / horizon, -odds * most_down, odds * most_up)
     return (1 + change) * levels, written_off
 
@@ -105,14 +95,22 @@ def _largest_base(batch: Notes, n_accounts: int) -> np.ndarray:
     return np.bincount(batch["account"].ravel() + 1, base.ravel(), n_accounts + 1)[1:]
 
 
-def floors(sums: Sums, levels: np.ndarray, optimism: float) -> np.ndarray:
+def floors(sums: Sums, levels: np.ndarray) -> np.ndarray:
     """Return the chances of error below which no debt holds an answer back.
 
-    An answer that is safer than the level repays debt, so the floor is the level. That
-    needs probabilities that some audit has checked. The deeper an account is in debt, the
-    more it allows for their `optimism`.
+    An answer that is safer than the level repays debt, so the floor is the level. Without
+    it, a model whose rows are all just under the level would never get to answer. That
+    needs probabilities that some audit has checked.
     """
     if not sums.weight[:, 0].any():
         return np.zeros(len(levels))
-    depth = np.clip(debt(sums) / parameters.SHORTEST_HORIZON, 0, 1)
-    return levels / optimism**depth
+    return levels
+
+
+def without_slips(sums: Sums, likely_slips: np.ndarray) -> Sums:
+    """Discount the (n_strata, n_accounts) harm that open second opinions will undo."""
+    # Either side may know of strata or accounts that the other does not know of yet.
+    n_strata, n_accounts = np.minimum(sums.surprise.shape, likely_slips.shape)
+    surprise = sums.surprise.copy()
+    surprise[:n_strata, :n_accounts] -= likely_slips[:n_strata, :n_accounts]
+    return sums._replace(surprise=surprise)

@@ -33,6 +33,7 @@ class Labelled:
 
     notes: Notes = field(default_factory=lambda: no_notes(1))
     labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    # As in `Verdicts`: whether people differ, and whether another opinion is awaited.
     is_split: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
     is_open: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
 
@@ -111,13 +112,8 @@ def refitted(plan: Plan, labelled: Labelled, delay: int) -> Plan:
             scoring = replace(scoring, stages=_fit(labelled, scoring.model, delay))
             scoring = scoring.widened(*plan.shape)
         scorings.append(scoring)
-    return replace(
-        plan,
-        scorings=scorings,
-        optimism=optimism(labelled),
-        likely_slips=_likely_slips(plan, labelled),
-        stale=True,
-    )
+    likely_slips = _likely_slips(plan, labelled)
+    return replace(plan, scorings=scorings, likely_slips=likely_slips, stale=True)
 
 
 def _likely_slips(plan: Plan, labelled: Labelled) -> np.ndarray:
@@ -158,17 +154,3 @@ def _half_life(labelled: Labelled, delay: int) -> int:
     rows = labelled.notes["row"]
     by_delay = np.sum(rows >= rows[-1] - parameters.HALF_LIFE_SHARE_OF_DELAY * delay)
     return int(max(by_errors, by_delay, parameters.SHORTEST_HALF_LIFE))
-
-
-def optimism(labelled: Labelled) -> float:
-    """Return errors over expected errors, in the latest rows that seemed safe; at least 1.
-
-    Each row's chance of error comes from a recalibration that was fitted before it. So this
-    shows errors that come in bursts, which no fit to the past can see.
-    """
-    error, level = labelled.notes["p"][:, OVERALL], labelled.notes["level"][:, OVERALL]
-    rows = np.flatnonzero(error < level)[-parameters.OPTIMISM_LABELS :]
-    n_wrong = float((labelled.is_wrong * labelled.credibility())[rows].sum())
-    n_tolerated = parameters.OPTIMISM_TOLERANCE * float(error[rows].sum())
-    prior = parameters.PRIOR_ERRORS
-    return max(1.0, (n_wrong + prior) / (n_tolerated + prior))

@@ -60,9 +60,6 @@ SURE_ERROR = 0.2
 # halve. At full weight, a new model is long held back for its predecessor's mistakes.
 OTHER_MODELS_WEIGHT = 0.2
 OWN_LABELS = 200
-# Optimism is judged on so many labels, and counts only beyond this factor.
-OPTIMISM_LABELS = 500
-OPTIMISM_TOLERANCE = 1.4
 
 # A change of models (plan.py)
 

@@ -83,7 +83,6 @@ class Plan:
     # (n_strata, A) the harm in the accounts that open second opinions will likely take back
     likely_slips: np.ndarray = field(default_factory=_zeros(0, 0))
     scorings: list[Scoring] = field(default_factory=list)
-    optimism: float = 1.0  # errors over expected ones, in rows that seemed safe
 
     def scoring(self, model: int) -> Scoring | None:
         for scoring in self.scorings:
