@@ -1,5 +1,6 @@
 """How the queue keeps its limits. Each part of the policy has a test that needs it."""
 
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 from scipy.special import expit, logit
 from scipy.stats import spearmanr
+from sklearn.isotonic import isotonic_regression
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_humble import CostAbstainer, NoveltyAbstainer, ThresholdAbstainer
@@ -14,7 +16,7 @@ from sklearn_humble.review import ReviewQueue, replay
 from sklearn_humble.review._policy import controller
 from sklearn_humble.review._policy.accounts import Sums, empty_tally
 from sklearn_humble.review._policy.notes import no_notes
-from sklearn_humble.review._policy.recalibration import recalibrate
+from sklearn_humble.review._policy.recalibration import _made_rising, recalibrate
 
 LIMIT = 0.05
 may_stop = pytest.mark.filterwarnings("ignore:The queue has stopped answering")
@@ -101,6 +103,31 @@ def test_a_less_sure_row_never_comes_out_as_safer():
     grid = np.linspace(0.5, 20, 500)
     confidence = fit.probabilities(np.log(as_scores(grid)), group[:500])[:, 1]
     assert np.all(np.diff(confidence) > 0)
+    dipping = replace(fit, group_curves=np.where(np.arange(16) == 5, -3.0, 0)[None])
+    confidence = dipping.probabilities(np.log(as_scores(grid)), group[:500])[:, 1]
+    assert np.all(np.diff(confidence) > 0)
+
+
+def test_a_curve_is_made_rising_by_isotonic_regression():
+    rng = np.random.default_rng(0)
+    curves, n_labels = (
+        rng.normal(np.arange(-12, 4), 2, (5, 16)),
+        rng.uniform(1, 99, (5, 16)),
+    )
+    results = expit(_made_rising(curves, n_labels))
+    for curve, weight, result in zip(curves, n_labels, results, strict=True):
+        assert_allclose(
+            result, isotonic_regression(expit(curve), sample_weight=weight), 1e-5
+        )
+
+
+@pytest.mark.parametrize("n_groups", [1, 2])
+def test_one_slip_on_a_very_sure_row_does_not_discredit_the_others(n_groups):
+    z, y = stream(1000)
+    z = np.append(z.clip(-6, 6), 12)
+    y, group = np.append(y, 0), np.arange(1001) % n_groups
+    fit = recalibrate(np.log(as_scores(z)), group, y, np.ones(len(y)), np.inf)
+    assert fit.probabilities(np.log(as_scores(np.array([5.0]))), group[:1])[0, 1] > 0.95
 
 
 def test_follows_a_change_in_the_shares_of_the_classes():

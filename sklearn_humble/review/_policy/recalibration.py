@@ -84,7 +84,8 @@ class Recalibration:
         top, log_odds, other_shares = _split(_logits(scores, scales, bias, group))
 
         curves = _KNOTS + self.class_curves.take(top, 0) + self.group_curves.take(group, 0)
-        # A row that the model is less sure of must never come out as safer.
+        # A row that the model is less sure of must never come out as safer. Each curve
+        # rises, but the sum of a class's and a group's may dip.
         curves = np.maximum.accumulate(curves, axis=1)
         curved = _interpolate(curves, log_odds)
         # A trace of the model's own log-odds keeps the rows' order where the curve is flat.
@@ -134,7 +135,8 @@ def recalibrate(
         (top, n_classes, parameters.CLASS_CURVE_SD),
         (group, n_groups, group_sd),
     ]
-    curves, fitted = [], log_odds
+    curves: list[np.ndarray] = []
+    fitted = log_odds
     for cell, n_cells, sd in layers:
         # A small cell has few later labels of its own, and so remembers for longer.
         n_half_lives = later_labels(cell) / (parameters.CURVE_HALF_LIVES * half_life)
@@ -143,7 +145,9 @@ def recalibrate(
         n_labels = np.bincount(bins, faded, n_bins).reshape(n_cells, -1)
         n_expected = np.bincount(bins, faded * expit(fitted), n_bins).reshape(n_cells, -1)
         n_wrong = np.bincount(bins, faded * is_wrong, n_bins).reshape(n_cells, -1)
-        curves.append(_fit_curves(n_labels, n_expected, n_wrong, sd))
+        changes = _fit_curves(n_labels, n_expected, n_wrong, sd)
+        start = _KNOTS + curves[0] if curves else _KNOTS  # what this layer changes
+        curves.append(_made_rising(start + changes, n_labels) - start)
         fitted = fitted + _interpolate(curves[-1].take(cell, 0), log_odds)
     shared, by_class, by_group = curves
     return Recalibration(scales[0], bias.T, shared + by_class, by_group, *scales[1:])
@@ -264,3 +268,24 @@ def _fit_curves(
         if size.max() < 0.05:
             break
     return curves
+
+
+def _made_rising(curves: np.ndarray, n_labels: np.ndarray) -> np.ndarray:
+    """Return the (n_cells, n_knots) log-odds after isotonic regression of their chances.
+
+    Where a curve falls, its knots share their mean chance of error, weighted by their
+    labels. So one slip on a very sure row does not lift the curve for all other rows. To
+    serve all cells at once, this takes the formula
+
+        result[i] = max over j <= i of (min over k >= i of the mean from knot j to knot k)
+    """
+    is_ordered = np.triu(np.ones((len(_KNOTS), len(_KNOTS)), bool))  # [j, k]: j <= k
+    cells = np.flatnonzero((np.diff(curves) < 0).any(axis=1))
+    weights = (n_labels[cells, None, :] + 1e-6) * is_ordered
+    errors = (weights * expit(curves[cells, None, :])).cumsum(axis=2)
+    means = errors / np.where(is_ordered, weights.cumsum(axis=2), 1)
+    lowest_onwards = np.minimum.accumulate(means[:, :, ::-1], axis=2)[:, :, ::-1]
+    chances = np.where(is_ordered, lowest_onwards, 0).max(axis=1)
+    result = curves.copy()
+    result[cells] = logit(np.clip(chances, 1e-15, 1 - 1e-15))
+    return result
