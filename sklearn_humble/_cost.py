@@ -24,7 +24,8 @@ class CostAbstainer(BaseWrapper):
 
     The decision is only as good as the wrapped ``predict_proba``, which should be
     calibrated. A tie goes to the answer. The wrapped estimator's own abstentions are
-    ignored, except on unfamiliar rows and on classes that it never answers.
+    ignored, except on unfamiliar rows and on classes that it never answers. One that keeps
+    a `max_risk` or `max_miss` is refused, since its limit would not hold.
 
     Parameters
     ----------
@@ -120,6 +121,7 @@ class CostAbstainer(BaseWrapper):
         """
         X, y, _ = self._check_fit_input(X, y, sample_weight, needs_labels=self._trains)
         costs = self.cost_matrix, self.abstain_cost
+        # Costs that depend on the row come from functions of X, or from its named columns.
         functions: list[Any] = [cost if callable(cost) else None for cost in costs]
         sources = [_source(name, X) for name in named_columns(costs, columns_in(X))]
         with self._all_or_nothing():
@@ -163,7 +165,8 @@ class CostAbstainer(BaseWrapper):
         """Read all that the costs need of these rows."""
         cells = {name: mask for name, _, mask in self._amounts}
         amounts = {name: _read_amounts(X, name, place) for name, place, _ in self._amounts}
-        (answering, abstaining), n = self._cost_functions, len(self.classes_)
+        answering, abstaining = self._cost_functions
+        n = len(self.classes_)
         if answering is not None:
             answering = _call_costs(answering, X, "cost_matrix", n, n)
         if abstaining is not None:
@@ -175,10 +178,13 @@ class CostAbstainer(BaseWrapper):
         labels, true = np.unique(check_labels(y), return_inverse=True)
         check_consistent_length(true, np.empty(count_rows(X)))
         codes, costs = encode(labels, self.classes_), self._row_costs(X)
-        if (unseen := codes == len(self.classes_)).any():
+        unseen = codes == len(self.classes_)
+        if unseen.any():  # Each label that the model lacks gets a further row of costs.
             codes[unseen] += np.arange(unseen.sum())
             costs = costs._replace(terms=self._with_unseen(costs.terms, labels[unseen]))
-        return costs.expected(np.eye(len(costs.terms.fixed))[codes[true]])
+        # The actual cost is the expected one, were the true class certain.
+        certain = np.eye(len(costs.terms.fixed))[codes[true]]
+        return costs.expected(certain)
 
     def _with_unseen(self, known: CostTerms, labels: np.ndarray) -> CostTerms:
         """Return the costs, with more rows for true labels that the model lacks."""
@@ -211,15 +217,19 @@ def _source(name: str, X: Features) -> list:
 def _read_amounts(X: Features, name: str, position: int) -> np.ndarray:
     """Return one column as (n_rows,) finite numbers of at least 0."""
     column = read_column(X, name, position)
-    cells = cells_in(np.ravel(column) if isinstance(column, np.ndarray) else column)
+    if isinstance(column, np.ndarray):  # That of a sparse matrix has two dimensions.
+        column = np.ravel(column)
+    cells = cells_in(column)
     try:
         amounts = cells.astype(np.float64)
     except (TypeError, ValueError):
         amounts = np.array([_number(cell) for cell in cells])
-    if len(bad := np.flatnonzero(~np.isfinite(amounts) | (amounts < 0))):
-        i = int(bad[0])
-        label = column.index[[i]].tolist()[0] if hasattr(column, "iloc") else i
-        where = f"row {i}" if label == i else f"row {i} (index {label!r})"
+    is_bad = ~np.isfinite(amounts) | (amounts < 0)
+    if is_bad.any():
+        i = int(is_bad.argmax())
+        where = f"row {i}"
+        if hasattr(column, "iloc") and (label := column.index[[i]].tolist()[0]) != i:
+            where += f" (index {label!r})"
         raise ValueError(
             f"The column {name!r} is a cost, so it must hold finite numbers of at least 0, "
             f"got {cells[i]!r} in {where}."
@@ -228,6 +238,7 @@ def _read_amounts(X: Features, name: str, position: int) -> np.ndarray:
 
 
 def _number(cell: Numbers) -> float:
+    """Return a cell as a number, or NaN if it is none."""
     with suppress(TypeError, ValueError):
         return float(cell)
     return np.nan

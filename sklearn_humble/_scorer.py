@@ -24,7 +24,8 @@ class _AbstentionObjective:
     ----------
     gamma : float in [0, 1], default=0.7
         What an abstention is worth to you. It stays the same for every candidate of
-        a search, whatever gamma the candidate is trained with.
+        a search, whatever gamma the candidate is trained with. It is a price, and no
+        setting to tune: a search over a model's gamma mostly returns this one.
 
     Examples
     --------

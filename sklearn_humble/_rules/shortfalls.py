@@ -71,6 +71,14 @@ def warn_of_a_placeholder(limit: Limit, rows: ScoredRows, layout: Layout) -> Non
         )
 
 
+def warn_of_no_low_cut() -> None:
+    """Warn that a limit asks for a low cut on a confidence that is no chance."""
+    warn(
+        "A max_risk above 0.5 lets a class be answered below a chance of one half only "
+        'with confidence="max_proba". Here it is answered only where it is likelier.'
+    )
+
+
 def missed_classes(
     true: np.ndarray, codes: np.ndarray, weight: np.ndarray, n_classes: int
 ) -> np.ndarray:

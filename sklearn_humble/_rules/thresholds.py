@@ -3,16 +3,16 @@
 The rows that share a threshold are a *cell*: those of one group, and of one or all
 predicted classes. A cell is written as a `Limit`, whose kind says how its threshold is
 chosen. The limits on misses come first, and set the laxest threshold that a cell may take.
+`cuts.py` says what a low cut is.
 """
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils import Bunch
 
-from .._inputs.checks import check_number, warn
+from .._inputs.checks import check_number
 from .._inputs.types import Numbers, Weights
 from .._inputs.weights import check_weights
 from ..metrics._curves import check_scores
@@ -22,7 +22,7 @@ from .cuts import JUST_ABOVE, NO_CLASS, Cuts, Scale
 from .guarantee import count_periods, meet_guarantee, meet_miss
 from .limits import RANGES, Layout, Level, Limit, Limits, Target
 from .scored import Choice, ScoredRows
-from .shortfalls import warn_of_a_placeholder, warn_of_shortfalls
+from .shortfalls import warn_of_a_placeholder, warn_of_no_low_cut, warn_of_shortfalls
 
 # With fewer rows, a group's own budget or objective would be mostly noise.
 _FEWEST_ROWS = 10
@@ -57,61 +57,21 @@ def choose_rule(
     if target.kind != "threshold" and not held_out.weight.any():
         raise ValueError("sample_weight is zero for every held-out row.")
     limits = fitted_limits(target, rows, layout, calibration)
-    cells = _cells(target, layout, scale)
-    may_go_low = _classes_that_may_go_low(cells, layout, scale)
-
-    @cache
-    def on_all_rows(level: float) -> float:
-        return _meet(Limit(target.kind, level), rows, limits, scale).threshold
-
-    by_group = rows.split(rows.group, layout.n_groups)
-    lowest, for_misses = _lowest_for_misses(limits, by_group, may_go_low, layout)
-    can_pool = layout.groups is not None and target.kind in ("coverage", "gamma")
-    pooled = _with_rounded_levels(on_all_rows, cells)
-
-    table = np.full(lowest.shape, np.inf)
-    on_folds = table.copy()
-    choices = {}
-    for cell in _in_order_of_choice(cells, held_out, len(layout.classes)):
-        group = cell.group or 0
-        classes = slice(None) if cell.label is None else cell.label
-        is_low = cell.label is not None and bool(may_go_low[group, cell.label])
-        own = _rows_of(cell, by_group[group], is_low)
-        if is_low and cell.kind == "max_risk" and not quiet:
-            warn_of_a_placeholder(cell, own, layout)
-        n_rows = int(np.count_nonzero(own.weight[own.held_out]))
-        if can_pool and n_rows < _FEWEST_ROWS:
-            choice = Choice(pooled(cell.level), partial(_too_few_for_a_threshold, n_rows))
-        else:
-            laxest = float(lowest[group, classes].max())
-            if target.kind == "max_risk" and may_go_low[group].any():
-                laxest = max(laxest, _clear_of_other_cut(cell, table, may_go_low))
-            choice = _meet(cell, own, limits, scale, laxest, is_low)
-        table[group, classes] = on_folds[group, classes] = choice.threshold
-        if choice.on_folds is not None:
-            on_folds[group, classes] = choice.on_folds
-        choices[cell] = choice
+    search = _Search(target, rows, layout, scale, limits)
+    search.meet_limits_on_misses()
+    search.meet_cells()
     if not quiet:
-        warn_of_shortfalls(for_misses, limits, layout)
-        warn_of_shortfalls([(cell, choices[cell]) for cell in cells], limits, layout)
+        search.warn()
 
-    is_low_cut = may_go_low & (table <= 0.5)
-    low_class = np.where(is_low_cut.any(axis=1), is_low_cut.argmax(axis=1), NO_CLASS)
-    cuts = Cuts(table, low_class)
-    codes = _decisions(held_out, Cuts(on_folds, low_class))
-    threshold = _as_shown(scale.readable(table), cells, layout)
+    cuts = search.cuts()
+    codes = _decisions(held_out, cuts._replace(table=search.on_folds))
+    threshold = _as_shown(scale.readable(cuts.table), search.cells, layout)
     point = _operating_point(threshold, held_out, codes, len(layout.classes))
-    if any(cell.label is not None for cell in cells):
-        never_referred = np.flatnonzero((table <= scale.floor).any(axis=0))
+    if any(cell.label is not None for cell in search.cells):
+        never_referred = np.flatnonzero((cuts.table <= scale.floor).any(axis=0))
         point["never_referred"] = [layout.classes[k] for k in never_referred]
-
-    if can_pool:
-        cuts = _with_new_group(cuts, on_all_rows(_mean_level(cells, by_group)))
-    elif layout.groups is not None:
-        if target.kind == "threshold" and not layout.is_by_group(target):
-            cuts = _with_new_group(cuts, table[0], low_class[0])
-        else:  # Nothing is known of its risk, and a dict by group has no entry for it.
-            cuts = _with_new_group(cuts, np.inf)
+    if layout.groups is not None:
+        cuts = search.with_new_group(cuts)
     return Rule(cuts, threshold, point, limits, codes)
 
 
@@ -133,6 +93,175 @@ def fitted_limits(
     )
 
 
+class _Search:
+    """Fills in the table of thresholds. Its arrays have the shape (n_groups, K)."""
+
+    def __init__(
+        self, target: Target, rows: ScoredRows, layout: Layout, scale: Scale, limits: Limits
+    ) -> None:
+        self.target, self.rows, self.layout = target, rows, layout
+        self.scale, self.limits = scale, limits
+        self.by_group = rows.split(rows.group, layout.n_groups)
+        self.cells = _cells(target, layout, scale)
+        self.may_go_low = _classes_that_may_go_low(self.cells, layout, scale)
+        # A budget or a price means the same for all groups, so they can share their rows.
+        self.can_pool = layout.groups is not None and target.kind in ("coverage", "gamma")
+        self.n_levels = len({cell.level for cell in self.cells})
+
+        shape = self.may_go_low.shape
+        self.lowest = np.full(shape, -np.inf)  # The laxest that the limits on misses allow.
+        self.table = np.full(shape, np.inf)
+        self.on_folds = np.full(shape, np.inf)  # See `Choice`.
+        self.for_misses: dict[Limit, Choice] = {}
+        self.for_cells: dict[Limit, Choice] = {}
+        self.pooled: dict[float, float] = {}  # The threshold of all rows, by level.
+
+    def meet_limits_on_misses(self) -> None:
+        """A limit on the misses of one class restrains the answers of all the others."""
+        for limit in self.limits:
+            if limit.kind != "max_miss":
+                continue
+            assert limit.label is not None
+            delta = self._delta_of_one_limit()
+            if delta is not None and self.limits.calibration == "cross":
+                delta /= 2  # This test is exact, so it has no slack for dependent folds.
+            group = limit.group or 0
+            others = np.arange(len(self.layout.classes)) != limit.label
+            rows = self.by_group[group]
+            if self.may_go_low[group, others].any():  # Then any of its rows can be missed.
+                rows = rows.all_answered_with(1 - limit.label)
+            choice = meet_miss(rows, limit.label, limit.level, delta, self.limits.n_periods)
+            lowest = self.lowest[group, others]
+            self.lowest[group, others] = np.maximum(lowest, choice.threshold)
+            self.for_misses[limit] = choice
+
+    def meet_cells(self) -> None:
+        """Choose for the classes with a limit on their risk first, and for the rarer first.
+
+        Where two cuts would cross, the one that was chosen first keeps its rows.
+        """
+        support = np.bincount(self.rows.true, self.rows.weight, len(self.layout.classes))
+
+        def turn(cell: Limit) -> tuple[bool, float]:
+            return cell.kind != "max_risk", support[cell.label or 0]
+
+        for cell in sorted(self.cells, key=turn):
+            choice = self.for_cells[cell] = self._choose(cell)
+            self.table[_place(cell)] = self.on_folds[_place(cell)] = choice.threshold
+            if choice.on_folds is not None:
+                self.on_folds[_place(cell)] = choice.on_folds
+
+    def cuts(self) -> Cuts:
+        """Return the table. A class that may go low has done so if its threshold has."""
+        is_low = self.may_go_low & (self.table <= 0.5)
+        low_class = np.where(is_low.any(axis=1), is_low.argmax(axis=1), NO_CLASS)
+        return Cuts(self.table, low_class)
+
+    def with_new_group(self, cuts: Cuts) -> Cuts:
+        """Add the thresholds of any group that `fit` did not see."""
+        # Nothing is known of its risk, and a dict by group has no entry for it.
+        thresholds, low_class = np.full(len(self.layout.classes), np.inf), NO_CLASS
+        if self.can_pool:
+            weights = [rows.weight[rows.held_out].sum() for rows in self.by_group]
+            levels = [cell.level for cell in self.cells]
+            # The clip undoes rounding, so that equal levels give just that level.
+            level = np.clip(np.average(levels, weights=weights), min(levels), max(levels))
+            thresholds[:] = self._on_all_rows(float(level))
+        elif self.target.kind == "threshold" and not self.layout.is_by_group(self.target):
+            thresholds, low_class = cuts.table[0], cuts.low_class[0]
+        table = np.vstack([cuts.table, thresholds])
+        return Cuts(table, np.append(cuts.low_class, low_class))
+
+    def warn(self) -> None:
+        """Warn of the limits that do not act as the user will expect."""
+        for cell in self.cells:
+            if cell.kind != "max_risk" or not cell.reaches_below_half(self.table.shape[1]):
+                continue
+            if not self.scale.is_binary_chance:
+                warn_of_no_low_cut()
+                break
+            warn_of_a_placeholder(cell, self._rows_of(cell), self.layout)
+        warn_of_shortfalls(list(self.for_misses.items()), self.limits, self.layout)
+        choices = [(cell, self.for_cells[cell]) for cell in self.cells]
+        warn_of_shortfalls(choices, self.limits, self.layout)
+
+    def _choose(self, cell: Limit) -> Choice:
+        """Choose one cell's threshold, within what the other limits allow."""
+        rows = self._rows_of(cell)
+        n_rows = int(np.count_nonzero(rows.weight[rows.held_out]))
+        if self.can_pool and n_rows < _FEWEST_ROWS:
+            level = cell.level
+            if self.n_levels > _MOST_POOLED:
+                level = np.ceil(level * _MOST_POOLED) / _MOST_POOLED
+            return Choice(self._on_all_rows(level), partial(_too_few_rows, n_rows))
+        lowest = float(self.lowest[_place(cell)].max())
+        if self.target.kind == "max_risk" and self.may_go_low[cell.group or 0].any():
+            lowest = max(lowest, self._clear_of_other_cut(cell))
+        return self._meet(cell, rows, lowest)
+
+    def _meet(self, cell: Limit, rows: ScoredRows, lowest: float) -> Choice:
+        """Return the threshold, down to `lowest`, that meets the cell's level."""
+        if cell.kind == "threshold":
+            return Choice(max(cell.level, lowest))
+        if cell.kind == "coverage":
+            return meet_budget(rows, cell.level)
+        if cell.kind == "gamma":
+            return meet_objective(rows, cell.level, self.scale.floor)
+        if lowest == np.inf:  # The limit on misses gives its own warning.
+            return Choice(np.inf)
+        floor, is_low = self.scale.floor, self._is_low(cell)
+        if is_low:
+            floor, lowest = 0.0, max(lowest, 0.0)
+        delta = self._delta_of_one_limit()
+        if delta is None:
+            return meet_mean_risk(rows, cell.level, lowest)
+        return meet_guarantee(
+            rows, cell.level, delta, floor, lowest, self.limits.n_periods, is_low_cut=is_low
+        )
+
+    def _clear_of_other_cut(self, cell: Limit) -> float:
+        """Return the laxest threshold of one of two classes that leaves the other its rows.
+
+        A class's risk is certified for all the rows above its cut, so the two cuts must
+        not cross. A threshold that has not been chosen yet is inf.
+        """
+        assert cell.label is not None
+        other = cell.group or 0, 1 - cell.label
+        other_cut = self.table[other]
+        if not self.may_go_low[other]:
+            other_cut = max(other_cut, 0.5)  # It is answered only where it is likelier.
+        if other_cut > 0.5 and not self._is_low(cell):
+            return -np.inf  # Each is answered only where it is likelier.
+        if cell.kind == "threshold":
+            return 1 - other_cut  # It has no limit, and loses the rows that lie on both.
+        return 1 - other_cut + JUST_ABOVE
+
+    def _is_low(self, cell: Limit) -> bool:
+        return bool(self.may_go_low[_place(cell)].any())
+
+    def _rows_of(self, cell: Limit) -> ScoredRows:
+        """Return the rows that the cell's threshold could answer."""
+        rows = self.by_group[cell.group or 0]
+        if cell.label is None:
+            return rows
+        if self._is_low(cell):
+            return rows.all_answered_with(cell.label)
+        return rows.take(rows.predicted == cell.label)
+
+    def _on_all_rows(self, level: float) -> float:
+        """Return the threshold that meets a budget or a price on all groups together."""
+        if level not in self.pooled:
+            cell = Limit(self.target.kind, level)
+            self.pooled[level] = self._meet(cell, self.rows, -np.inf).threshold
+        return self.pooled[level]
+
+    def _delta_of_one_limit(self) -> float | None:
+        """One delta covers all the limits, so each gets an equal part (Bonferroni)."""
+        if self.limits.delta is None:
+            return None
+        return self.limits.delta / len(self.limits)
+
+
 def _cells(target: Target, layout: Layout, scale: Scale) -> list[Limit]:
     """Return the cells that the target names, and one for each class that it leaves out."""
     cells = []
@@ -149,155 +278,35 @@ def _cells(target: Target, layout: Layout, scale: Scale) -> list[Limit]:
     return cells
 
 
+def _place(cell: Limit) -> tuple[int, int | slice]:
+    """Return the index of a cell in an array of the shape (n_groups, K)."""
+    if cell.label is None:
+        return cell.group or 0, slice(None)
+    return cell.group or 0, cell.label
+
+
 def _classes_that_may_go_low(
     cells: list[Limit], layout: Layout, scale: Scale
 ) -> np.ndarray:
     """Return the (n_groups, K) mask of where the user has asked for a low cut."""
     n_classes = len(layout.classes)
     asked = np.zeros((layout.n_groups, n_classes), dtype=bool)
-    asking = [cell for cell in cells if cell.reaches_below_half(n_classes)]
     if not scale.is_binary_chance:
-        if any(cell.kind == "max_risk" for cell in asking):
-            warn(
-                "A max_risk above 0.5 lets a class be answered below a chance of one half "
-                'only with confidence="max_proba". Here it is answered only where it is '
-                "the likelier class."
-            )
         return asked
+    asking = [cell for cell in cells if cell.reaches_below_half(n_classes)]
     for cell in asking:
-        asked[cell.group or 0, cell.label] = True
+        asked[_place(cell)] = True
     if all(cell.kind == "threshold" for cell in asking):
         # Two fixed thresholds under a half answer every row, with its likelier class.
         asked[asked.all(axis=1)] = False
     return asked
 
 
-def _in_order_of_choice(
-    cells: list[Limit], rows: ScoredRows, n_classes: int
-) -> list[Limit]:
-    """Put the classes with a limit on their risk first, and of those the rarer.
-
-    Where two cuts would cross, the one that was chosen first keeps its rows.
-    """
-    support = np.bincount(rows.true, rows.weight, minlength=n_classes)
-    return sorted(
-        cells, key=lambda cell: (cell.kind != "max_risk", support[cell.label or 0])
-    )
-
-
-def _rows_of(cell: Limit, group_rows: ScoredRows, is_low: bool) -> ScoredRows:
-    """Return the rows that the cell's threshold could answer."""
-    if cell.label is None:
-        return group_rows
-    if is_low:
-        return group_rows.all_answered_with(cell.label)
-    return group_rows.take(group_rows.predicted == cell.label)
-
-
-def _clear_of_other_cut(cell: Limit, table: np.ndarray, may_go_low: np.ndarray) -> float:
-    """Return the laxest threshold of one of two classes that leaves the other its rows.
-
-    A class's risk is certified for all the rows above its cut, so the two cuts must not
-    cross. `table` holds inf for a threshold that has not been chosen yet.
-    """
-    assert cell.label is not None
-    group, other = cell.group or 0, 1 - cell.label
-    other_cut = table[group, other]
-    if not may_go_low[group, other]:
-        other_cut = max(other_cut, 0.5)  # It is answered only where it is likelier.
-    if other_cut > 0.5 and not may_go_low[group, cell.label]:
-        return -np.inf  # Each is answered only where it is likelier, so they cannot meet.
-    if cell.kind == "threshold":
-        return 1 - other_cut  # It has no limit, and loses the rows that lie on both cuts.
-    return 1 - other_cut + JUST_ABOVE
-
-
-def _meet(
-    cell: Limit,
-    rows: ScoredRows,
-    limits: Limits,
-    scale: Scale,
-    lowest: float = -np.inf,
-    is_low: bool = False,
-) -> Choice:
-    """Choose one cell's threshold. `lowest` is the laxest that the other limits allow."""
-    if cell.kind == "threshold":
-        return Choice(max(cell.level, lowest))
-    if cell.kind == "coverage":
-        return meet_budget(rows, cell.level)
-    if cell.kind == "gamma":
-        return meet_objective(rows, cell.level, scale.floor)
-    if lowest == np.inf:  # The limit on misses has given its own warning.
-        return Choice(np.inf)
-    floor = scale.floor
-    if is_low:
-        floor, lowest = 0.0, max(lowest, 0.0)
-    if limits.delta is None:
-        return meet_mean_risk(rows, cell.level, lowest)
-    delta = limits.delta / len(limits)  # Bonferroni: one delta covers all the limits.
-    return meet_guarantee(
-        rows, cell.level, delta, floor, lowest, limits.n_periods, is_low_cut=is_low
-    )
-
-
-def _lowest_for_misses(
-    limits: Limits, by_group: list[ScoredRows], may_go_low: np.ndarray, layout: Layout
-) -> tuple[np.ndarray, list[tuple[Limit, Choice]]]:
-    """Return the (n_groups, K) laxest thresholds that keep every limit on misses.
-
-    They come with the choice that each limit made alone.
-    """
-    delta = limits.delta
-    if delta is not None:
-        delta /= len(limits)
-        if limits.calibration == "cross":
-            delta /= 2  # This test is exact, so it has no slack for dependent folds.
-
-    lowest, choices = np.full(may_go_low.shape, -np.inf), []
-    for limit in limits:
-        if limit.kind != "max_miss":
-            continue
-        assert limit.label is not None
-        group = limit.group or 0
-        others = np.arange(len(layout.classes)) != limit.label
-        rows = by_group[group]
-        if may_go_low[group, others].any():  # Then any row of the class can be missed.
-            rows = rows.all_answered_with(1 - limit.label)
-        choice = meet_miss(rows, limit.label, limit.level, delta, limits.n_periods)
-        lowest[group, others] = np.maximum(lowest[group, others], choice.threshold)
-        choices.append((limit, choice))
-    return lowest, choices
-
-
-def _with_rounded_levels(
-    on_all_rows: Callable[[float], float], cells: list[Limit]
-) -> Callable[[float], float]:
-    """Round many distinct levels up, so that they share their passes over the rows."""
-    if len({cell.level for cell in cells}) <= _MOST_POOLED:
-        return on_all_rows
-    return lambda level: on_all_rows(np.ceil(level * _MOST_POOLED) / _MOST_POOLED)
-
-
-def _too_few_for_a_threshold(n_rows: int) -> str:
+def _too_few_rows(n_rows: int) -> str:
     return (
         f"A threshold of its own needs {_FEWEST_ROWS} rows, and it has {n_rows}. It takes "
         "that of all rows together."
     )
-
-
-def _mean_level(cells: list[Limit], by_group: list[ScoredRows]) -> float:
-    """Return the groups' mean level, by their weight. Equal levels give just that level."""
-    weights = [rows.weight[rows.held_out].sum() for rows in by_group]
-    levels = [cell.level for cell in cells]
-    return float(np.clip(np.average(levels, weights=weights), min(levels), max(levels)))
-
-
-def _with_new_group(
-    cuts: Cuts, thresholds: float | np.ndarray, low_class: int = NO_CLASS
-) -> Cuts:
-    """Add the thresholds of the groups that `fit` did not see."""
-    row = np.broadcast_to(thresholds, cuts.table.shape[1])
-    return Cuts(np.vstack([cuts.table, row]), np.append(cuts.low_class, low_class))
 
 
 def _decisions(rows: ScoredRows, cuts: Cuts) -> np.ndarray:

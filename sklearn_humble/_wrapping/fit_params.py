@@ -101,7 +101,9 @@ def weight_params(estimator: Estimator, sample_weight: Weights) -> dict[str, Any
 
 def group_params(estimator: Estimator, groups: Labels) -> dict[str, Any]:
     """Return the arguments that take groups to whatever can use them."""
-    return {} if groups is None else dict.fromkeys(_group_names(estimator), groups)
+    if groups is None:
+        return {}
+    return dict.fromkeys(_group_names(estimator), groups)
 
 
 def takes_any_params(estimator: Estimator) -> bool:
@@ -112,28 +114,38 @@ def takes_any_params(estimator: Estimator) -> bool:
 
 
 def _weight_name(estimator: Estimator) -> str | None:
+    """Return the keyword by which ``fit`` takes weights, or None if it takes none."""
     if isinstance(estimator, Pipeline):
         step, last = estimator.steps[-1]
-        return (name := _weight_name(last)) and f"{step}__{name}"
+        name = _weight_name(last)
+        if name is None:
+            return None
+        return f"{step}__{name}"
     if is_search(estimator):
         return _weight_name(estimator.estimator)
     if isinstance(estimator, VotingClassifier | StackingClassifier):
         members = [member for _, member in estimator.estimators if member != "drop"]
         if any(_weight_name(member) != "sample_weight" for member in members):
             return None
-    takes = has_fit_parameter(estimator, "sample_weight") or takes_any_params(estimator)
-    return "sample_weight" if takes else None
+    if has_fit_parameter(estimator, "sample_weight") or takes_any_params(estimator):
+        return "sample_weight"
+    return None
 
 
 def _group_names(estimator: Estimator) -> set[str]:
+    """Return the keywords by which ``fit`` takes groups, for itself or a model in it."""
     if isinstance(estimator, Pipeline):
         step, last = estimator.steps[-1]
         return {f"{step}__{name}" for name in _group_names(last)}
     if is_search(estimator):  # It keeps "groups" for its splitter, and passes on the rest.
-        own = {"groups"} if _splits_by_groups(estimator.cv) else set()
-        return _group_names(estimator.estimator) - {"groups"} | own
-    wraps = isinstance(estimator, BaseAbstainer) and hasattr(estimator, "estimator")
-    return {"groups"} if wraps or has_fit_parameter(estimator, "groups") else set()
+        names = _group_names(estimator.estimator) - {"groups"}
+        if _splits_by_groups(estimator.cv):
+            names.add("groups")
+        return names
+    # Every estimator of ours takes them, if only to pass them on.
+    if isinstance(estimator, BaseAbstainer) or has_fit_parameter(estimator, "groups"):
+        return {"groups"}
+    return set()
 
 
 def _splits_by_groups(cv: object) -> bool:

@@ -99,6 +99,7 @@ def is_search(estimator: Estimator) -> bool:
 
 
 def _ours(model: Estimator) -> Iterator[Layer]:
+    """Yield this package's estimators in the nest, from the outside in."""
     return (layer for layer in walk(model) if isinstance(layer.model, BaseAbstainer))
 
 

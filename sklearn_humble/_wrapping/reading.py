@@ -1,5 +1,7 @@
 """Read any fitted classifier: one of ours, inside containers or not, or a foreign one."""
 
+from itertools import zip_longest
+
 import numpy as np
 
 from .._estimator.base import BaseAbstainer
@@ -53,7 +55,9 @@ def admit(model: Estimator, X: Features) -> None:
 def predicted_labels(model: Estimator, X: Features) -> np.ndarray:
     """Return (n_rows,) predictions. CatBoost gives a column for several classes."""
     labels = np.asarray(model.predict(X))
-    return labels[:, 0] if labels.shape[1:] == (1,) else labels
+    if labels.shape[1:] == (1,):
+        return labels[:, 0]
+    return labels
 
 
 def predicted_codes(model: Estimator, X: Features) -> np.ndarray:
@@ -76,7 +80,8 @@ def check_probabilities(values: Numbers, name: str) -> np.ndarray:
     sums = proba.sum(axis=1)
     slack = min(_ROUNDING * proba.shape[1], WIDEST_GAP)
     # A row of zeros is how some of scikit-learn's classifiers say that they have no idea.
-    bad = (proba.min(axis=1) < -1e-6) | ((abs(sums - 1) > slack) & (sums != 0))
+    has_wrong_sum = (abs(sums - 1) > slack) & (sums != 0)
+    bad = has_wrong_sum | (proba.min(axis=1) < -1e-6)
     if bad.any():
         row = proba[bad.argmax()]
         raise ValueError(
@@ -90,12 +95,14 @@ def check_probabilities(values: Numbers, name: str) -> np.ndarray:
 def trained_order(estimator: Estimator, X: Features) -> list[str] | None:
     """Return X's names in the estimator's order, which differs if it came fitted."""
     names = column_names(X)
+    if not names:
+        return None
     # LightGBM reports its names with underscores for spaces.
     trained = [
         name.replace(" ", "_") for name in getattr(estimator, "feature_names_in_", ())
     ]
-    ours = {name.replace(" ", "_"): name for name in names or ()}
-    if names and len(ours) == len(names) and sorted(ours) == sorted(trained):
+    ours = {name.replace(" ", "_"): name for name in names}
+    if len(ours) == len(names) and sorted(ours) == sorted(trained):
         return [ours[name] for name in trained]
     return names
 
@@ -109,12 +116,15 @@ def check_column_order(estimator: Estimator, X: Features, fitted: list[str] | No
     names = column_names(X)
     if fitted is None or names is None or names == fitted:
         return
-    order = fitted if set(fitted) <= set(names) else names[::-1]
+    order = fitted
+    if not set(fitted) <= set(names):  # Some are lacking, so any other order must do.
+        order = names[::-1]
     moved = take_columns(X, [names.index(name) for name in order])
-    if not np.allclose(probabilities(estimator, X), probabilities(estimator, moved)):
-        pairs = zip([*fitted, None], [*names, None], strict=False)
-        i, (expected, got) = next((i, p) for i, p in enumerate(pairs) if p[0] != p[1])
-        raise ValueError(
-            "The feature names must be those of fit, in the same order: expected "
-            f"{expected!r} as column {i}, got {got!r}."
-        )
+    if np.allclose(probabilities(estimator, X), probabilities(estimator, moved)):
+        return
+    for i, (expected, got) in enumerate(zip_longest(fitted, names)):
+        if expected != got:
+            raise ValueError(
+                "The feature names must be those of fit, in the same order: expected "
+                f"{expected!r} as column {i}, got {got!r}."
+            )

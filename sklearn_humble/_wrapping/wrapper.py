@@ -70,7 +70,7 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
         return tags
 
     def _inner_models(self) -> list[Estimator]:
-        return [vars(self).get("estimator_", self.estimator)]
+        return [getattr(self, "estimator_", self.estimator)]
 
     def _price(self) -> float:
         return gamma_of(self)
