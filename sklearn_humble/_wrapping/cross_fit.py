@@ -164,12 +164,8 @@ def _own_splits(
     times = job.times()
     if times is not None:
         return forward_splits(strata, times, n_folds, rng, groups=groups)
-    # A model of ours gives this warning itself.
-    if not (job.is_frozen or is_pairwise(job.estimator) or table_models(job.estimator)):
-        remedy = (
-            'If so, name the column "time" or make it a date, or pass a splitter as cv.'
-        )
-        warn_if_rows_follow_a_number(job.X, remedy)
+    if groups is None:
+        _warn_of_an_unknown_order(job)
     if guarantee and groups is not None:  # `assign_folds` would stratify by size.
         one_stratum = np.zeros(groups.max() + 1, dtype=np.intp)
         folds = assign_folds(one_stratum, n_folds, rng)[groups]
@@ -178,6 +174,16 @@ def _own_splits(
     return [
         (np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)
     ]
+
+
+def _warn_of_an_unknown_order(job: FitJob) -> None:
+    """Name a number that the rows are sorted by, before they are shuffled into folds."""
+    if job.is_frozen or is_pairwise(job.estimator):
+        return
+    if table_models(job.estimator):
+        return  # It gives this warning itself.
+    remedy = 'If so, name the column "time" or make it a date, or pass a splitter as cv.'
+    warn_if_rows_follow_a_number(job.X, remedy)
 
 
 def _check_splits(splits: list[Split], cv: Splitter, n_rows: int) -> None:

@@ -19,6 +19,14 @@ WORDS = np.array(["a", "b", "c"])
 NAMES = list("uvwxyz")
 
 
+@pytest.fixture
+def noisy(table):
+    """In a fifth of the table the labels are chance, so that abstaining there pays."""
+    X, y = table
+    is_chance = X[:, 0] > np.quantile(X[:, 0], 0.8)
+    return X, np.where(is_chance, np.arange(len(y)) % 3, y)
+
+
 @pytest.mark.parametrize(
     ("relabel", "marker"),
     [
@@ -36,8 +44,8 @@ NAMES = list("uvwxyz")
         (lambda y: pl.Series(WORDS[y].tolist(), dtype=pl.Categorical), "abstain"),
     ],
 )
-def test_label_types(make_any, table, relabel, marker):
-    X, y = table
+def test_label_types(make_any, noisy, relabel, marker):
+    X, y = noisy
     plain, model = make_any().fit(X, y), make_any().fit(X, relabel(y))
     codes = plain.predict(X)
     assert 0 < (codes == -1).mean() < 1
@@ -178,8 +186,8 @@ def test_an_interrupted_fit_loses_nothing(make_any, table, monkeypatch):
     assert pickle.dumps(model) == before
 
 
-def test_grid_search_sees_abstentions(make_any, table):
-    X, y = table
+def test_grid_search_sees_abstentions(make_any, noisy):
+    X, y = noisy
     model = make_any()
     name = "estimator__gamma" if hasattr(model, "estimator") else "gamma"
     scoring = abstention_objective(gamma=0.6)

@@ -198,3 +198,10 @@ def test_a_form_letter_is_in_the_calibration_rows_as_often_as_in_all():
     for _, test in make_splits(job, 5, 0, guarantee=True):
         assert len(test) == 300
         assert np.mean(text[test] == 0) == pytest.approx(0.2, abs=0.06)
+
+
+def test_a_number_that_the_rows_follow_is_named():
+    X, y = draw(300, np.random.default_rng(0))
+    table = pd.DataFrame({"x": X[:, 0], "policy": np.arange(300)})
+    with pytest.warns(UserWarning, match="follow the column 'policy'.* splitter as cv"):
+        ThresholdAbstainer(GaussianNB()).fit(table, y)
