@@ -64,6 +64,17 @@ def test_groups_keep_the_model_from_trusting_what_it_knows_by_heart(small):
     assert model.predict_abstention(strangers).mean() > 0.7
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_copied_rows_do_not_make_the_model_trust_what_it_knows_by_heart(make_table_model):
+    X, y = logistic_rows(300, 0, 0)
+    X_new, y_new = logistic_rows(3000, 0, 1)
+    once, thrice = (
+        make_table_model().fit(np.tile(X, (n, 1)), np.tile(y, n)).predict_proba(X_new)
+        for n in (1, 3)
+    )
+    assert log_loss(y_new, thrice) < log_loss(y_new, once) + 0.02
+
+
 @pytest.mark.parametrize(
     ("groups", "message"),
     [
