@@ -255,6 +255,13 @@ def test_a_guarantee_that_too_few_fair_rows_would_stop_keeps_its_model():
     assert coverage > 0.1
 
 
+def test_a_guarantee_that_answers_every_row_leaves_audits_to_train_on():
+    model = ThresholdAbstainer(LogisticRegression(), max_risk=0.35, random_state=0)
+    result, coverage, risk = retrained_with_its_own_rule(model, 3000, audit=0.2)
+    assert (result.swapped, coverage) == (True, 1)
+    assert risk < 0.22
+
+
 def test_an_assigned_threshold_is_kept():
     model = ThresholdAbstainer(LogisticRegression(), coverage=0.5)
     queue, X, past = poor_start(model, max_risk=None)

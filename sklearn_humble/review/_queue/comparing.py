@@ -171,9 +171,14 @@ class Comparison:
         if self._settings.levels:
             return self._settings.limits(self._groups[1:])
         cases = self._cases
-        answers = self._weight * cases.answered
-        risk = answers @ (cases.guess != cases.label) / max(answers.sum(), 1)
-        return [Limit("max_risk", risk)]
+        is_audit = cases.answered & cases.is_reviewed
+        if not is_audit.any():
+            return [Limit("max_risk", 0.0)]
+        is_wrong = cases.guess != cases.label
+        risk = np.average(is_wrong[is_audit], weights=self._weight[is_audit])
+        # Audits that found no error do not show a risk of 0, to which only the model in
+        # use could be held. They count as half an error.
+        return [Limit("max_risk", max(float(risk), 0.5 / is_audit.sum()))]
 
     def _rankings(self, view: _View) -> tuple[np.ndarray, list[_Ranking]]:
         """Return the rows that a model may answer, and its ranking for each limit.

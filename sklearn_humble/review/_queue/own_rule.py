@@ -19,6 +19,7 @@ from ..._wrapping.reading import decisions_of, opinion_of
 from .cases import Cases
 
 _BUDGET_SHARE = 0.2  # of the rows, as in one of five folds
+_MOST_LABELS = 0.5  # the largest share of the labels that a limit's sample takes
 # A limit that is set on too few rows is kept by answering next to nothing. So the new model
 # must answer at least this share of what the old one does. It is under 1, since to take
 # only thresholds that came out laxer would, over time, select those that break the limit.
@@ -47,7 +48,10 @@ class OwnRule:
         elif self._has_limit:
             # Rejection sampling: in the end every row has had the chance of an audit.
             weight = cases.weights()
-            self.sample = lots < weight / weight.max()
+            chance = weight / weight.max()
+            # Where most labels are audits, that would leave nothing to train on.
+            chance *= min(1, _MOST_LABELS * cases.is_reviewed.sum() / chance.sum())
+            self.sample = lots < chance
 
     def set_on(self, model: Estimator) -> str:
         """Set the rule of a retrained model in place. Say why if that cannot be done."""
@@ -63,13 +67,11 @@ class OwnRule:
 
         cases = self._cases.take(self.sample)
         X = take_rows(self._X, cases.rows)
-        y = None
-        if self._has_limit:
-            y = _labels(model, X, cases)
-        with probabilities_only():  # What it would warn of is judged below.
-            _set_rule(layer.model, layer.transform(X), y)
-        if not self._has_limit:
+        if self._has_budget:
+            _set_rule(layer.model, layer.transform(X), None)
             return ""
+        with probabilities_only():  # It would warn of a model that may never go live.
+            _set_rule(layer.model, layer.transform(X), _labels(model, X, cases))
 
         X = take_rows(self._X, self._cases.rows)
         before, after = _coverage(self._old, X), _coverage(model, X)
