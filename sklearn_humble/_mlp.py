@@ -252,7 +252,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             if settings.n_networks > 1:  # Each row was held out by one of the networks.
                 rows, outputs = trainer.out_of_fold()
                 proba = calibrated(outputs, self._predictor.calibration).T
-                self._keep_out_of_fold(X, data.rows[rows], proba)
+                self._keep_out_of_fold(data.rows[rows], proba)
         return self
 
     def partial_fit(

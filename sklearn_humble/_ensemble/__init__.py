@@ -199,7 +199,7 @@ class HumbleEnsembleClassifier(TableModel):
             self._set_weights([*OWN_MEMBERS, *extras])
 
             proba = combine([log_ps[name] for name in kept], u, self._calibration)
-            self._keep_out_of_fold(X, data.rows[folds.held_out], proba)
+            self._keep_out_of_fold(data.rows[folds.held_out], proba)
             warn_of_hard_table(folds.y[folds.held_out], proba, folds.held_out_weight, self)
         return self
 

@@ -16,7 +16,6 @@ from .._encode.table import fit_table
 from .._encode.time_order import Times, find_times, warn_if_rows_follow_a_number
 from .._encode.trends import label_follows_time
 from .._inputs.checks import warn
-from .._inputs.containers import count_rows
 from .._inputs.groups import group_numbers
 from .._inputs.labels import check_class_count, check_labels, choose_marker, encode, is_auto
 from .._inputs.names import shown, warn_of_lookalikes
@@ -130,9 +129,11 @@ class TableModel(BaseAbstainer):
             _warn_of_a_telling_trend(self._encoder, data)
         return data
 
-    def _keep_out_of_fold(self, X: Features, rows: np.ndarray, proba: np.ndarray) -> None:
-        """Keep the (rows, K) probabilities that these rows of X got while held out."""
-        self._last_out_of_fold = OutOfFold(rows, proba.astype(np.float32), count_rows(X))
+    def _keep_out_of_fold(self, rows: np.ndarray, proba: np.ndarray) -> None:
+        """Keep the (rows, K) probabilities that these rows of `fit` got while held out."""
+        assert self._own_rows is not None
+        n_rows = self._own_rows.n_rows
+        self._last_out_of_fold = OutOfFold(rows, proba.astype(np.float32), n_rows)
 
     def _say(self, line: str) -> None:
         if self.verbose:
