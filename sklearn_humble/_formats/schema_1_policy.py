@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-_NEW_FIELDS_AT = 21  # the offset in a note of "audited", "stratum" and "stage"
+_NEW_FIELDS_AT = 21  # the offset in a note of the fields that version 2 adds
 _OLD_SUMS = (
     *("rows", "answers", "base", "allowed", "expected"),
     *("weight", "squared_weight", "harm", "surprise"),
@@ -36,6 +36,7 @@ def note_type(version: int, n_entries: int, n_classes: int) -> np.dtype:
     ]
     if version == 2:
         fields += [("audited", "?"), ("stratum", "u1"), ("stage", "u1")]
+        fields += [("n_asked_before", "<i8")]
     fields += [
         ("chance", "<f4"),
         ("account", "<i4", (n_entries,)),
@@ -82,13 +83,13 @@ def _load(blob: bytes) -> dict:
 
 
 def upgrade_note(note: bytes) -> bytes:
-    """Convert a record's note. All rows so far are of stratum 0 and stage 0."""
+    """Convert a record's note. Of its new fields, all but "audited" are 0."""
     note = bytes(note)
     n_entries = int.from_bytes(note[:2], "little")
     # Only a row whose label was asked for has log-probabilities after its entries.
     is_asked = len(note) > _NEW_FIELDS_AT + 4 + 14 * n_entries
     is_audited = is_asked and note[_NEW_FIELDS_AT - 1] != 0
-    return note[:_NEW_FIELDS_AT] + bytes([is_audited, 0, 0]) + note[_NEW_FIELDS_AT:]
+    return note[:_NEW_FIELDS_AT] + bytes([is_audited]) + bytes(10) + note[_NEW_FIELDS_AT:]
 
 
 def upgrade_tally(blob: bytes) -> bytes:
@@ -116,6 +117,7 @@ def upgrade_parts(
     )
     window = {"type": "Window", "notes": ledger.pop("window")}
     labelled["is_split"] = labelled["is_open"] = np.zeros(len(labelled["labels"]), bool)
+    pending["n_asked_ever"] = 0
     no_labels = np.zeros(0, np.int64)
     arrivals = {
         "type": "Arrivals",

@@ -10,6 +10,7 @@ from sklearn_humble import CostAbstainer, ThresholdAbstainer
 from sklearn_humble.review._policy import Policy
 from sklearn_humble.review._policy.accounts import NO_LABEL, SKIPPED, Verdicts
 from sklearn_humble.review._policy.batch import read_batch
+from sklearn_humble.review._policy.memory import Labelled, _half_life
 from sklearn_humble.review._policy.notes import unpacked
 from sklearn_humble.review._policy.settings import Settings, Traits, renamed_level
 
@@ -122,6 +123,17 @@ def test_the_interval_holds_whichever_labels_come_late(late):
     assert holds(run, true_risk(rows, y))
     run.learn(rows[rows["audit"] & is_late], y[rows["audit"] & is_late])
     assert np.ptp(run.risks()) < 0.03
+
+
+def test_a_backlog_does_not_make_a_bad_spell_last_longer():
+    def half_life_in_rows(step):
+        """People give every so many of the labels that are asked for."""
+        run, y = Run(audit=1), np.arange(3000) // step % 2  # Half of them are errors.
+        rows = pd.concat([run.route(np.tile([0.9, 0.1], (1000, 1))) for _ in range(3)])
+        run.learn(rows[::step], y[::step])
+        return step * _half_life(run.call("get", Labelled))
+
+    assert half_life_in_rows(3) == pytest.approx(half_life_in_rows(1), rel=0.01)
 
 
 # Second opinions
@@ -310,6 +322,19 @@ def test_a_merge_frees_the_rows_between_two_classes_and_forgives_their_confusion
     assert set(rows["answer"]) <= {-1, 0, 1}
     assert np.mean(rows["answer"][X[3000:, 0] < 0.1] == 1) == 1
     assert true_risk(rows, merged[3000:]) < 0.15
+
+
+def test_an_answer_that_is_merged_into_a_class_is_no_miss_of_it():
+    X, y = three_classes(3000)
+    run = Run(TERNARY, max_miss={1: 0.9}, audit=1)
+    rows = run.live(X, y)
+    assert run.status()["limits"]["value"] > 0.4
+    run.learn(rows, np.full(len(y), NO_LABEL), before=y)
+    run.call("merge_classes", np.array([0, 1, 1]))
+    run.learn(rows, np.minimum(y, 1))
+    limits, truth = run.status()["limits"], np.mean(rows["answer"][y > 0] == 0)
+    assert limits["value"] == pytest.approx([truth])
+    assert limits["low"] < truth < limits["high"] < 0.2
 
 
 def test_a_models_own_rule_and_costs_follow_a_merge():

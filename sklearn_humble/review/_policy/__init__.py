@@ -163,6 +163,8 @@ class Policy:
         notes["answered"] = answered
         notes["audited"] = audits
         notes["chance"] = columns["chance"]
+        is_asked = reviews | audits
+        notes["n_asked_before"] = pending.n_asked_ever + is_asked.cumsum() - is_asked
 
         self.put(pending.after_asking(reviews, audits, joined([pending.notes, notes])))
         stopped = ""
@@ -174,7 +176,7 @@ class Policy:
                 classes = dict(zip(places, settings.classes.tolist(), strict=True))
                 stopped = why_stopped(plan, classes)
         columns = {"threshold": decisions.threshold} | columns
-        return Routed(decisions, columns, packed(notes, reviews | audits), stopped)
+        return Routed(decisions, columns, packed(notes, is_asked), stopped)
 
     def withdraw(self, notes: Sequence[bytes]) -> None:
         """Take back rows without a label, which are about to be routed afresh."""
@@ -310,8 +312,7 @@ class Policy:
 
     def _recalibrate(self) -> None:
         self._enter_arrivals()
-        delay = max(self.get(Pending).delay)
-        self.put(refitted(self.get(Plan), self.get(Labelled), delay), Arrivals())
+        self.put(refitted(self.get(Plan), self.get(Labelled)), Arrivals())
 
     def merge_classes(self, into: np.ndarray) -> None:
         """From now on, read the class at each place k as the one at ``into[k]``.

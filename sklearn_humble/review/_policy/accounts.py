@@ -132,18 +132,20 @@ def verdict_terms(notes: Notes, verdicts: Verdicts, into: np.ndarray) -> Terms:
     event = event_for(label)
     first_event = np.where(first == NO_LABEL, event, event_for(first))
     event = first_event + ratio(event - first_event, recheck, 0)
-    surprise = event - notes["p"]
+    # After a merge, an answer may have become the very class that it would have missed.
+    harm = event * (guess != missed)
 
     weight = _weights(notes, label[:, 0] != NO_LABEL)
     terms = np.zeros((len(Sums._fields), *event.shape))
     add = Sums(*terms)
     # Every label corrects the size of its class, except that a skip names no class.
-    add.base[:] = weight * surprise * is_miss * ((label != SKIPPED) | _could_harm(notes))
+    tells_class = is_miss & ((label != SKIPPED) | _could_harm(notes))
+    add.base[:] = weight * (event - notes["p"]) * tells_class
     add.allowed[:] = notes["level"] * add.base
     add.weight[:] = weight * _could_harm(notes)
     add.squared_weight[:] = add.weight**2
-    add.harm[:] = add.weight * event
-    add.surprise[:] = add.weight * surprise
+    add.harm[:] = add.weight * harm
+    add.surprise[:] = add.weight * (harm - notes["p"])
     add.squared_harm[:] = add.harm**2
     add.doubtful_harm[:] = np.maximum(add.harm, 0) * ((label == SKIPPED) | is_split)
     add.waiting[:] = -add.weight

@@ -103,13 +103,13 @@ def _youngest(group: np.ndarray, guess: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(age, kind="stable")[: parameters.MOST_LABELS])
 
 
-def refitted(plan: Plan, labelled: Labelled, delay: int) -> Plan:
-    """Recalibrate the models in use. `delay` is how many rows late the last labels came."""
+def refitted(plan: Plan, labelled: Labelled) -> Plan:
+    """Recalibrate the models in use."""
     scorings = []
     for scoring in plan.scorings:
         is_in_use = scoring.last_row > plan.last_row - parameters.WINDOW
         if is_in_use:
-            scoring = replace(scoring, stages=_fit(labelled, scoring.model, delay))
+            scoring = replace(scoring, stages=_fit(labelled, scoring.model))
             scoring = scoring.widened(*plan.shape)
         scorings.append(scoring)
     likely_slips = _likely_slips(plan, labelled)
@@ -135,7 +135,7 @@ def _likely_slips(plan: Plan, labelled: Labelled) -> np.ndarray:
     return harm[:, :-1]
 
 
-def _fit(labelled: Labelled, model: int, delay: int) -> list[Recalibration]:
+def _fit(labelled: Labelled, model: int) -> list[Recalibration]:
     """Fit one model's recalibration. It leans on others' labels until it has its own."""
     notes = labelled.notes
     if not len(notes):
@@ -143,14 +143,23 @@ def _fit(labelled: Labelled, model: int, delay: int) -> list[Recalibration]:
     is_own = notes["model"] == model
     others = parameters.OTHER_MODELS_WEIGHT / (1 + is_own.sum() / parameters.OWN_LABELS)
     weight = np.where(is_own, 1, others) * labelled.credibility()
-    half_life = _half_life(labelled, delay)
-    return Scores.of_notes(notes).recalibrate(labelled.labels, weight, half_life)
+    return Scores.of_notes(notes).recalibrate(labelled.labels, weight, _half_life(labelled))
 
 
-def _half_life(labelled: Labelled, delay: int) -> int:
+def _half_life(labelled: Labelled) -> float:
     """Return the number of later labels with which a label's weight halves."""
     n_errors_since = (labelled.is_wrong * labelled.credibility())[::-1].cumsum()
     by_errors = n_errors_since.searchsorted(parameters.HALF_LIFE_ERRORS)
-    rows = labelled.notes["row"]
-    by_delay = np.sum(rows >= rows[-1] - parameters.HALF_LIFE_SHARE_OF_DELAY * delay)
-    return int(max(by_errors, by_delay, parameters.SHORTEST_HALF_LIFE))
+    half_life = max(int(by_errors), parameters.SHORTEST_HALF_LIFE)
+    return half_life * _share_delivered(labelled)
+
+
+def _share_delivered(labelled: Labelled) -> float:
+    """Return the share of the labels asked for that have come, of late.
+
+    A label ages by those that were asked for since. Under a backlog a bad week would
+    otherwise be remembered for longer, just when people most need the queue to answer.
+    """
+    n_before = labelled.notes["n_asked_before"][-parameters.BACKLOG_LABELS :]
+    share = len(n_before) / (n_before[-1] - n_before[0] + 1)
+    return float(np.clip(share, parameters.LOWEST_SHARE_DELIVERED, 1))

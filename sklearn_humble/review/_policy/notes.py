@@ -36,6 +36,7 @@ def note_type(n_entries: int, n_classes: int, n_later: int = 0) -> np.dtype:
             ("audited", "?"),
             ("stratum", "u1"),  # the place of its audit rate in `Plan.audit_rates`
             ("stage", "u1"),  # the last stage of a cascade that saw the row, from 0
+            ("n_asked_before", "<i8"),  # the labels that earlier rows were asked for
             ("chance", "<f4"),  # of being asked for its label
             ("account", "<i4", (n_entries,)),
             ("missed", "<i2", (n_entries,)),  # the class of a limit on misses

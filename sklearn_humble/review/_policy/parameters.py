@@ -1,6 +1,6 @@
 """Every number that shapes the queue's policy, with its meaning.
 
-``examples/benchmarks/queue_replay.py ablation`` measures what the optional parts are worth.
+``examples/benchmarks/queue_ablation.py`` measures what the optional parts are worth.
 """
 
 # Audits
@@ -41,9 +41,10 @@ LABELS_PER_FIT = 25
 # than so many labels.
 HALF_LIFE_ERRORS = 40
 SHORTEST_HALF_LIFE = 120
-# The half-life also spans at least this share of the labels' delay, since a swing that is
-# over before its labels come is not worth following.
-HALF_LIFE_SHARE_OF_DELAY = 0.4
+# Under a backlog the half-life shrinks with the share of the labels that come. That is
+# judged on so many labels, and taken as at least this, so that the fit keeps some memory.
+BACKLOG_LABELS = 1000
+LOWEST_SHARE_DELIVERED = 0.25
 # The curve has more parameters, so its half-life is this many times as long.
 CURVE_HALF_LIVES = 10
 # A label ages by the later labels of its own group, but at most this many times as slowly

@@ -44,6 +44,7 @@ class Pending:
 
     n_routed: int = 0
     notes: Notes = field(default_factory=no_notes)
+    n_asked_ever: int = 0
     n_asked: list[int] = field(default_factory=lambda: [0, 0])  # since the last one came
     # The row at which the first of those was asked for.
     silent_since: list[int] = field(default_factory=lambda: [0, 0])
@@ -59,7 +60,8 @@ class Pending:
                 silent_since[kind] = self.n_routed
             n_asked[kind] += int(np.count_nonzero(is_asked))
         n_routed = self.n_routed + len(reviews)
-        return Pending(n_routed, notes, n_asked, silent_since, self.delay)
+        n_asked_ever = self.n_asked_ever + sum(n_asked) - sum(self.n_asked)
+        return Pending(n_routed, notes, n_asked_ever, n_asked, silent_since, self.delay)
 
     def after_labels(self, notes: Notes) -> "Pending":
         """Note that the labels of these rows have come, and how late."""
