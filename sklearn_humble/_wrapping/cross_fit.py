@@ -1,11 +1,12 @@
 """The one cross-fit: split the rows, and fit a clone of a model on each split."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from joblib import effective_n_jobs
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
@@ -235,11 +236,12 @@ def cross_fit(
 
 def run_folds(tasks: list, n_jobs: int | None, progress: Progress | None) -> list:
     """Return the results of joblib's delayed calls, one for each fold."""
-    if progress is None or not progress.is_watched:
+    if progress is None:
         return Parallel(n_jobs)(tasks)
-    return progress.collect(
-        "fold", Parallel(n_jobs, return_as="generator")(tasks), len(tasks)
-    )
+    # Folds take about equally long, so little is lost by running them in rounds.
+    size = effective_n_jobs(n_jobs)
+    rounds = (Parallel(n_jobs)(tasks[i : i + size]) for i in range(0, len(tasks), size))
+    return progress.collect("fold", chain.from_iterable(rounds), len(tasks))
 
 
 @blaming("A fold of cv")

@@ -22,11 +22,6 @@ class Progress(NamedTuple):
     context: Any  # scikit-learn's CallbackContext of the whole fit.
     verbose: bool
 
-    @property
-    def is_watched(self) -> bool:
-        """Whether anyone follows it. Not all of joblib's backends can report each fold."""
-        return self.verbose or bool(getattr(self.wrapper, "_skl_callbacks", None))
-
     def run(self, name: str, step: Callable[..., _Result], *args: Any) -> _Result:
         """Return ``step(*args)``, and report it."""
         (result,) = self.collect(name, (step(*args) for _ in range(1)), 1)
@@ -41,7 +36,6 @@ class Progress(NamedTuple):
                     results.append(next(steps))
                 if self.verbose:
                     self._print(name, done, n_steps, time.perf_counter() - start)
-        results.extend(steps)  # There are none left, but joblib cleans up at the end.
         return results
 
     @contextmanager
