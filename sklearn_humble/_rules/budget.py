@@ -21,6 +21,9 @@ _ROWS_PER_BLOCK = 20
 _LAST_USEFUL_RANK = 0.995
 # Ranks are preferred by this much: a refit on more rows shifts values, which folds miss.
 _PREFERENCE_FOR_RANKS = 0.02
+# Training rows may raise a threshold past this share of the out-of-fold rows and no more.
+# Those that were learnt by heart say little: on noisy digits they cost a tenth of the rows.
+_LARGEST_SHIFT = 0.02
 
 
 class _Block(NamedTuple):
@@ -39,13 +42,7 @@ def meet_budget(rows: ScoredRows, coverage: float) -> Choice:
     seen = rows.take(rows.fold == FINAL_MODEL)
 
     if (new.fold == ITS_OWN_FOLDS).all():
-        # The final model is the mean of its folds' models. A new row is scored by all of
-        # them, unlike an out-of-fold row, and by none that knows it, unlike a training row.
-        # Its confidence falls between those two.
-        halfway = (on_new_rows.threshold + _quantile(seen, coverage)) / 2
-        if halfway == -np.inf:  # One of the two answers every row, so it has no midpoint.
-            return on_new_rows
-        return Choice(halfway, on_new_rows.shortfall, on_folds=on_new_rows.threshold)
+        return _from_its_own_folds(on_new_rows, new, seen, coverage)
 
     excess = _excess_on_training_rows(_blocks(rows), coverage, on_new_rows.threshold)
     if excess is None:
@@ -53,6 +50,21 @@ def meet_budget(rows: ScoredRows, coverage: float) -> Choice:
     choice = _choose(seen, coverage, excess)
     reached = seen.coverage(choice.threshold) - excess
     return choice._replace(on_folds=_quantile(new, reached))
+
+
+def _from_its_own_folds(
+    on_new_rows: Choice, new: ScoredRows, seen: ScoredRows, coverage: float
+) -> Choice:
+    """Carry a threshold over to a model that is the mean of its own folds' models.
+
+    A new row is scored by all of them, unlike an out-of-fold row, and by none that knows
+    it, unlike a training row. So its threshold is put halfway between those two.
+    """
+    halfway = (on_new_rows.threshold + _quantile(seen, coverage)) / 2
+    if halfway == -np.inf:  # One of the two answers every row, so it has no midpoint.
+        return on_new_rows
+    threshold = min(halfway, _quantile(new, coverage - _LARGEST_SHIFT))
+    return Choice(threshold, on_new_rows.shortfall, on_folds=on_new_rows.threshold)
 
 
 def _quantile(rows: ScoredRows, share: float) -> float:

@@ -15,6 +15,8 @@ from sklearn_humble import (
     ReviewerAbstainer,
     ThresholdAbstainer,
 )
+from sklearn_humble._rules.budget import meet_budget
+from sklearn_humble._rules.scored import FINAL_MODEL, ITS_OWN_FOLDS, ScoredRows
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(6000, 3))
@@ -112,3 +114,18 @@ def test_callbacks_hear_of_each_fit():
     with pytest.raises(ValueError, match="cv must be"):
         model.set_params(cv=1).fit(X, y)
     assert heard == ["teardown"]
+
+
+@pytest.mark.parametrize(("surer", "threshold"), [(0.02, 0.21), (0.7, 0.22)])
+def test_training_rows_move_a_budget_halfway_but_not_far(surer, threshold):
+    out_of_fold = ScoredRows.unscored(np.ones(1000))._replace(
+        confidence=np.arange(1000) / 1000
+    )
+    seen = out_of_fold._replace(confidence=out_of_fold.confidence + surer)
+    rows = ScoredRows.joined(
+        [
+            out_of_fold.scored_by(ITS_OWN_FOLDS, held_out=True),
+            seen.scored_by(FINAL_MODEL, held_out=False),
+        ]
+    )
+    assert meet_budget(rows, 0.8).threshold == pytest.approx(threshold, abs=0.001)
