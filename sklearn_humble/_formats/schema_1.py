@@ -21,11 +21,11 @@ _BEFORE = """
 ALTER TABLE humble_queues ADD COLUMN settings TEXT;
 ALTER TABLE humble_queues ADD COLUMN given TEXT;
 ALTER TABLE humble_queues ADD COLUMN job TEXT;
-ALTER TABLE humble_queues ADD COLUMN n_claimed BIGINT;
 ALTER TABLE humble_queues ADD COLUMN n_revised BIGINT;
 ALTER TABLE humble_queues ADD COLUMN n_traces BIGINT;
 ALTER TABLE humble_models ADD COLUMN digests TEXT;
 ALTER TABLE humble_models ADD COLUMN traits TEXT;
+ALTER TABLE humble_models ADD COLUMN marker TEXT;
 ALTER TABLE humble_changes ADD COLUMN kind TEXT;
 ALTER TABLE humble_changes ADD COLUMN detail TEXT;
 ALTER TABLE humble_records RENAME COLUMN earlier_labels TO opinions;
@@ -183,7 +183,7 @@ class Upgrade:
         new = []
         for model in models:
             self._models_classes += json.loads(model["classes"])
-            new.append({"digests": "[]", "traits": None})
+            new.append({"digests": "[]", "traits": None, "marker": None})
         return new
 
     def changes(self, changes: Iterable[Row]) -> list[Row]:
@@ -227,7 +227,6 @@ class Upgrade:
             "counts": json.dumps(self._counts),
             "settings": json.dumps(self._settings),
             "given": json.dumps(list(dict.fromkeys(self._given))),
-            "n_claimed": 0,
             "n_revised": 0,
             "n_traces": 1,  # The old hashes of rows may be left in the files.
         }

@@ -89,6 +89,48 @@ def test_a_merge_takes_the_strictest_limit_and_ends_disputes_between_its_parts()
     assert (queue.status().n_disputed, queue.records()["label"][0]) == (0, "c")
 
 
+def test_a_merged_class_may_take_the_name_of_any_of_its_parts():
+    queue = new_queue(max_risk=None).rename_classes({"a": "x", "c": "x"})
+    queue.rename_classes({"x": "c"})
+    assert queue.status().classes.tolist() == ["c", "b"]
+    assert queue.route(np.eye(3))["answer"].tolist() == ["c", "b", "c"]
+
+
+def test_a_merge_opens_no_dispute_and_keeps_the_default_rate_of_audits():
+    queue = new_queue(max_risk=None, audit={"a": 1, "b": 0}, second_opinion=False)
+    queue.route([[0.99, 0.01, 0]])
+    queue.feedback([0], ["c"], reviewer="kim")
+    queue.second_opinion = True
+    queue.rename_classes({"c": "b"})
+    assert (queue.status().n_disputed, queue.audit) == (0, {"a": 1, "b": 0.05})
+
+
+def test_the_marker_of_an_abstention_never_becomes_a_class(shared):
+    model = scores().set_params(abstain_label="other").fit(np.eye(3), list("abc"))
+    queue = ReviewQueue(model, storage=shared)
+    queue.route([[0.4, 0.3, 0.3]] * 2)
+    with pytest.raises(ValueError, match="marks an abstention"):
+        ReviewQueue.open(shared).rename_classes({"a": "other"})
+    with pytest.raises(ValueError, match="marks an abstention"):
+        queue.feedback([0], ["abstain"], new_classes=True)
+    queue.feedback([0], ["other"], new_classes=True)
+    queue.rename_classes({"other": "a"})
+    assert queue.route([[0.4, 0.3, 0.3]])["answer"].tolist() == ["other"]
+
+
+def test_a_setting_on_a_new_class_does_not_stop_the_old_workers(shared):
+    old = new_queue(shared)
+    settings = {"audit": {"d": 1}, "max_miss": {"d": 0.1}}
+    new = ReviewQueue(scores("abcd"), storage=shared, version="new", **settings)
+    new.route([[0, 0, 0, 1]])
+    assert not old.route(P[:50])["abstained"].all()
+    assert "d" in old.status().limits["label"]
+    with pytest.raises(ValueError, match="max_miss"):  # Nothing would keep that limit.
+        old.set_model(scores(), version="1")
+    old.max_miss = None
+    assert old.set_model(scores(), version="1").audit == {"d": 1}
+
+
 def test_a_rename_can_be_repeated_and_undone():
     queue = new_queue(max_risk=None)
     for mapping in {"a": "x"}, {"a": "x"}, {"x": "a"}, {"a": "A"}:

@@ -95,7 +95,9 @@ def test_a_worker_recovers_from_a_setting_that_did_not_fit_its_rows(shared):
     frame = pd.DataFrame({"x": X[:, 0], "shop": np.arange(len(X)) % 2})
     running = worker(shared, LogisticRegression().fit(frame, Y), max_risk=0.1)
     desk = ReviewQueue.open(shared)
-    desk.by = "shpo"
+    with pytest.raises(ValueError, match=r"'shpo'.*did you mean 'shop'"):
+        desk.by = "shpo"
+    worker(shared, running.model, by="shpo")
     with pytest.raises(ValueError, match="shpo"):
         running.route(frame)
     desk.by = "shop"
@@ -146,6 +148,16 @@ def test_a_model_is_recognised_however_it_was_saved(kind, small, tmp_path):
     for same in joblib.load(io.BytesIO(file.getvalue())), skops.io.loads(saved, trusted):
         assert worker(first.storage, same).version == "1"
     assert worker(first.storage, model.fit(X[:600], Y[:600])).version == "2"
+
+
+def test_a_worker_whose_model_was_replaced_cannot_retrain(shared):
+    stale = worker(shared, audit=1)
+    stale.feedback(stale.route(X)["id"], Y)
+    worker(shared, NEW, version="best")
+    with pytest.raises(
+        ValueError, match="now uses version 'best', and this worker has '1'"
+    ):
+        stale.retrain(X, range(len(X)))
 
 
 def test_a_version_that_decided_nothing_is_not_listed():

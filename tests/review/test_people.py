@@ -185,6 +185,23 @@ def test_likely_slips_do_not_stop_the_queue_while_their_second_opinions_are_out(
         assert coverage(second_opinion=False) < 0.1
 
 
+def test_an_id_is_not_used_again_while_its_claimant_may_still_answer():
+    queue = desk_with([TORN])
+    queue.claim("Kim")
+    queue.feedback([0], ["a"], reviewer="lou")
+    with pytest.raises(ValueError, match="still waiting"):
+        queue.route([SURE], [0])
+    assert queue.withdraw(reviewer="kim") == 1
+    queue.route([SURE], [0])
+
+
+def test_a_second_opinion_without_a_name_is_its_claimants():
+    queue = desk_with([SURE])
+    work(queue, "kim", "b")
+    assert queue.feedback(queue.claim("lou")["id"], ["b"]).tolist() == ["counted"]
+    assert by_reviewer(queue.status()) == {"kim": [1, 0, 0], "lou": [1, 0, 0]}
+
+
 # Honest figures
 
 
@@ -245,6 +262,12 @@ def test_the_oldest_rows_get_their_turn_under_a_backlog(n):
         ids = queue.claim("kim", n)["id"]
         queue.feedback(ids, ["a"] * n)
     assert set(queue.records(range(4))["state"]) == {"labelled"}
+
+
+def test_teams_that_claim_in_turn_each_get_all_turns():
+    queue = desk_with([UNSURE] * 4 + [TORN] * 40, by=lambda X: np.arange(len(X)) % 2)
+    claimed = [queue.claim("kim", group=turn % 2)["id"][0] for turn in range(16)]
+    assert {0, 1, 2, 3} <= set(claimed)
 
 
 def test_a_team_claims_its_own_group_and_may_leave_the_audits(storage):

@@ -9,6 +9,7 @@ opinions.py   which label stands, and when someone else is asked
 classes.py    the classes, and their former names
 counts.py     running counts by state, version and reviewer
 ids.py        how a row is found again
+candidates.py a row's likeliest classes, as bytes
 columns.py    records as the columns that users get
 times.py      users' times as stored ones
 """

@@ -27,10 +27,12 @@ def claim(
         "oldest": _oldest(desk, offer, n),
     }
 
-    header = desk.tables.header
+    # Teams that claim in turn would each get the same turns of a count that they shared.
+    n_claimed, kind = desk.roster["n_claimed"], json.dumps([group_json, bool(audits)])
+    n_before = n_claimed.get(kind, 0)
     taken: dict[int, Record] = {}
     while len(taken) < n:
-        turn = _TURNS[header.n_claimed % len(_TURNS)]
+        turn = _TURNS[(n_before + len(taken)) % len(_TURNS)]
         # A line that is empty passes its turn on.
         in_line = chain(lines[turn], lines["urgent"], lines["checks"])
         record = next((r for r in in_line if r.number not in taken), None)
@@ -39,7 +41,8 @@ def claim(
         taken[record.number] = record._replace(
             claimed_by=reviewer, claimed_at=offer.moment, lease_ends=offer.moment + lease
         )
-        header.n_claimed += 1
+    if taken:
+        n_claimed[kind] = n_before + len(taken)
 
     # In order of priority, a row's place in the list does not tell which line it was in.
     records = sorted(taken.values(), key=lambda r: (-(r.priority or 0), r.number))

@@ -16,6 +16,7 @@ from ..._inputs.names import Names, shown
 from ..._inputs.types import Label
 
 MOST_NEW_CLASSES = 1000  # Of those that only people's labels have brought.
+_DICTS = "former", "merged", "n_labels"
 
 
 def label_text(label: Label) -> str:
@@ -35,7 +36,9 @@ class Classes:
 
     names: list = field(default_factory=list)  # by place
     former: dict = field(default_factory=dict)  # the place that each former name means
-    n_labels: dict[int, int] = field(default_factory=dict)  # for those that people brought
+    merged: dict[int, int] = field(default_factory=dict)  # where each unused place went
+    # Only for the classes that people brought: on how many rows each is the label.
+    n_labels: dict[int, int] = field(default_factory=dict)
     # What becomes of a label that is no class. By default `new_classes` decides.
     is_open: bool = False  # It always becomes one.
     is_closed: bool = False  # It is always refused.
@@ -46,27 +49,21 @@ class Classes:
     @classmethod
     def from_json(cls, text: str) -> "Classes":
         stored = json.loads(text)
-        # These two are stored as pairs, since the keys of JSON can only be texts.
-        dicts = {name: dict(stored.get(name, ())) for name in ("former", "n_labels")}
+        # The dicts are stored as pairs, since the keys of JSON can only be texts.
+        dicts = {name: dict(stored.get(name, ())) for name in _DICTS}
         return cls(**stored | dicts)
 
     def to_json(self) -> str:
-        return json.dumps(
-            {
-                "names": self.names,
-                "former": list(self.former.items()),
-                "n_labels": list(self.n_labels.items()),
-                "is_open": self.is_open,
-                "is_closed": self.is_closed,
-            }
-        )
+        stored = {name: list(getattr(self, name).items()) for name in _DICTS}
+        stored |= {"names": self.names}
+        return json.dumps(stored | {"is_open": self.is_open, "is_closed": self.is_closed})
 
     # Looking up
 
     @property
     def into(self) -> list[int]:
         """For each place, the one that it means: another, if its class was merged."""
-        return [self.former.get(name, place) for place, name in enumerate(self.names)]
+        return [self.merged.get(place, place) for place in range(len(self.names))]
 
     @property
     def today(self) -> list:
@@ -77,7 +74,7 @@ class Classes:
     def known(self) -> list:
         """The names of the classes that there are now."""
         places = dict.fromkeys(self.into)
-        return [self.names[place] for place in places if self.n_labels.get(place) != 0]
+        return [self.names[place] for place in places if not self._is_gone(place)]
 
     @property
     def renamed(self) -> dict:
@@ -101,7 +98,7 @@ class Classes:
         return self._by_text[text]
 
     def _reindex(self) -> None:
-        places = {name: place for place, name in enumerate(self.names)} | self.former
+        places = dict(zip(self.today, self.into, strict=True)) | self.former
         self._spellings = Names(list(places))
         self._places = [*places.values(), None]  # `Names` puts a new name after the last.
         self._by_text: dict[str | None, int | None] = {}
@@ -131,6 +128,10 @@ class Classes:
             raise ValueError(problem)
         if not (new_classes or self.is_open):
             raise ValueError(f"{problem} If they are no slip, pass new_classes=True.")
+        if usual_marker(y) in unknown and not self.is_open:
+            raise ValueError(
+                f"{problem} {usual_marker(y)!r} marks an abstention: use skip."
+            )
         n_brought = len(unknown) + sum(n > 0 for n in self.n_labels.values())
         if n_brought > MOST_NEW_CLASSES:
             raise ValueError(
@@ -146,7 +147,7 @@ class Classes:
             self.names.append(label)
             self.n_labels[place] = 0
             self._reindex()
-        elif self.n_labels.get(place) == 0 and label not in self.former:
+        elif self._is_gone(place) and label not in self.former:
             self.names[place] = label  # A mended typo does not set the class's spelling.
             self._reindex()
         return label_text(self.names[place])
@@ -159,7 +160,11 @@ class Classes:
 
     def _is_known(self, name: Label) -> bool:
         place = self.place(name)
-        return place is not None and self.n_labels.get(place) != 0
+        return place is not None and not self._is_gone(place)
+
+    def _is_gone(self, place: int) -> bool:
+        """Tell a class that people brought, and that is no row's label any more."""
+        return self.n_labels.get(place) == 0
 
     # Renaming
 
@@ -183,10 +188,9 @@ class Classes:
         self._reindex()
 
     def _merge(self, place: int, target: int) -> None:
-        self.former[self.names[place]] = place
-        for name, meant in self.former.items():
-            if meant == place:
-                self.former[name] = target
+        self.former[self.names[place]] = self.merged[place] = place
+        for pointers in self.former, self.merged:
+            pointers.update({key: target for key, to in pointers.items() if to == place})
         if place not in self.n_labels:
             self.n_labels.pop(target, None)  # It holds a model's class now, so it stays.
         elif target in self.n_labels:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._store.schema import Record, now
 from .candidates import N_CANDIDATES, n_candidates, unpack_candidates
-from .classes import Classes
+from .classes import Classes, label_text
 from .desk import is_claimed
 from .ids import Id, id_column, id_of
 from .opinions import opinions_of, settle
@@ -33,7 +33,7 @@ def routed_columns(
     `dtype` is that of the model's classes, whose texts may be objects or NumPy's own.
     """
     label_type = object if dtype.kind == "O" else None
-    answers = _labels(fields["answer"], classes, classes.renamed)
+    answers = _labels(_in_todays_names(fields, classes), classes)
     columns = {
         "answer": np.asarray(answers, label_type),
         "abstained": np.array(fields["abstained"], bool),
@@ -79,7 +79,7 @@ def record_columns(records: list[Record], classes: Classes) -> Columns:
         "id": id_column(list(map(id_of, records))),
         "routed_at": as_times(fields["routed_at"]),
         "version": _shared(fields["version"]),
-        "answer": _labels(fields["answer"], classes, {}),
+        "answer": _labels(fields["answer"], classes),
         "abstained": np.array(fields["abstained"], bool),
         "reason": np.array(fields["reason"], str),
         "detail": _shared([detail or "" for detail in fields["detail"]]),
@@ -93,7 +93,7 @@ def record_columns(records: list[Record], classes: Classes) -> Columns:
         "priority": np.array(fields["priority"], float),
         "state": np.array(fields["state"], str),
         "claimed_by": _shared(claimants),
-        "label": _labels(fields["label"], classes, {}),
+        "label": _labels(fields["label"], classes),
         "reviewer": _shared(fields["reviewer"]),
         "labelled_at": as_times(fields["labelled_at"]),
         "earlier_labels": _objects([_other_opinions(r, classes) for r in records]),
@@ -141,12 +141,18 @@ def _candidates(fields: Fields, n_ranks: int, names: np.ndarray) -> Columns:
     return columns
 
 
-def _labels(texts: Sequence[str | None], classes: Classes, renamed: dict) -> np.ndarray:
+def _in_todays_names(fields: Fields, classes: Classes) -> list[str]:
+    """Return the stored answers under their classes' names of today. A marker is none."""
+    today = {label_text(old): label_text(new) for old, new in classes.renamed.items()}
+    pairs = zip(fields["answer"], fields["abstained"], strict=True)
+    return [text if abstained else today.get(text, text) for text, abstained in pairs]
+
+
+def _labels(texts: Sequence[str | None], classes: Classes) -> np.ndarray:
     """Return stored labels in the classes' type, or as objects if some are missing."""
     if not texts:
         return np.array(classes.names)[:0]
     labels = {text: classes.label_of(text) for text in set(texts)}
-    labels = {text: renamed.get(label, label) for text, label in labels.items()}
     return np.array([labels[text] for text in texts])
 
 

@@ -1,7 +1,9 @@
 """The desk within one transaction. Records change only through it, so its counts hold."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple
 
@@ -50,10 +52,24 @@ class Desk:
     def save(self) -> None:
         self.tables.header.classes = self.classes.to_json()
         self.tables.header.counts = self.counts.to_json()
+        if "roster" in vars(self):
+            self.tables.write_parts({"roster": json.dumps(self.roster).encode()})
+
+    @cached_property
+    def roster(self) -> dict:
+        """Who has worked here, and how many rows each kind of claim has had so far."""
+        stored = self.tables.read_part("roster")
+        if stored is None:
+            return {"names": self.counts.reviewers, "n_claimed": {}}
+        return json.loads(bytes(stored))
 
     def spelling(self, reviewer: str) -> str:
         """Return the name that a person goes by here, so that "Kim" is no second "kim"."""
-        return str(Names(self.counts.reviewers).spelling(reviewer))
+        names = self.roster["names"]
+        place = Names(names).place(reviewer)
+        if place == len(names):
+            names.append(reviewer)
+        return names[place]
 
     # Rows come
 
@@ -116,11 +132,11 @@ class Desk:
         """Give each record its new list of opinions, and write it with its claim."""
         header, revised = self.tables.header, []
         for old, opinions in changes:
+            # A row that was settled is asked about again only if its opinions change.
+            may_ask = old.seen_by is not None or opinions != opinions_of(old)
             new = with_opinions(
-                old, opinions, self.classes, second_opinion=self.second_opinion
+                old, opinions, self.classes, second_opinion=self.second_opinion and may_ask
             )
-            if new.state != "waiting" and new.seen_by is None:
-                new = unclaimed(new)  # Nothing is left for a claimant to do.
             self.count(old, -1)
             self.count(new, +1)
             before, after = self.finding(old), self.finding(new)

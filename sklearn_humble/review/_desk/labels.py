@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..._inputs.checks import warn
-from ..._inputs.names import loose, shown
+from ..._inputs.names import shown
 from .._store.schema import Period, Record, now
 from .claims import has_seen
 from .classes import Classes
@@ -43,14 +43,16 @@ def label(
     in_this_call = set()
 
     for name, record, given in zip(ids, find(desk.tables, ids), y.tolist(), strict=True):
-        role, problem = None, None
+        role, problem, person = None, None, reviewer
+        if record is not None and not replace:
+            person = _speaker(record, reviewer)
         if record is None or record.state == "dropped":
             outcome, problem = "unknown", _UNKNOWN
         elif record.state in ("answered", "overflow"):
             outcome = "unasked"
         elif record.number in in_this_call:
             outcome, problem = "repeated", _TWICE
-        elif _is_asked(record, reviewer):
+        elif _is_asked(record, person):
             outcome, role = "counted", ASKED
         elif record.opinions is None:
             outcome, problem = "repeated", _LOST
@@ -65,8 +67,8 @@ def label(
         if record is None or role is None:
             continue
         in_this_call.add(record.number)
-        if _is_news(record, desk.classes.place(given), reviewer, role, desk.classes):
-            opinion = Opinion(desk.classes.admit(given), reviewer, moment, role)
+        if _is_news(record, desk.classes.place(given), person, role, desk.classes):
+            opinion = Opinion(desk.classes.admit(given), person, moment, role)
             changes.append(_adding(record, opinion))
 
     _warn_of(strays)
@@ -78,7 +80,7 @@ def skip(desk: Desk, ids: list[Id], reviewer: str | None = None) -> list[str]:
     """Note that a person cannot decide some rows, and say what became of each."""
     if reviewer is not None:
         reviewer = desk.spelling(reviewer)
-    opinion, outcomes, changes = Opinion(None, reviewer, now(), ASKED), [], {}
+    moment, outcomes, changes = now(), [], {}
     strays: dict[str, list[Id]] = {}
     for name, record in zip(ids, find(desk.tables, ids), strict=True):
         if record is None or record.state == "dropped":
@@ -88,8 +90,9 @@ def skip(desk: Desk, ids: list[Id], reviewer: str | None = None) -> list[str]:
             outcomes.append("unasked")
         elif record.state == "skipped":
             outcomes.append("skipped")
-        elif _is_asked(record, reviewer):
+        elif _is_asked(record, _speaker(record, reviewer)):
             outcomes.append("skipped")
+            opinion = Opinion(None, _speaker(record, reviewer), moment, ASKED)
             changes[record.number] = _adding(record, opinion)
         else:
             outcomes.append("repeated")
@@ -97,6 +100,13 @@ def skip(desk: Desk, ids: list[Id], reviewer: str | None = None) -> list[str]:
     _warn_of(strays)
     desk.revise(list(changes.values()))
     return outcomes
+
+
+def _speaker(record: Record, reviewer: str | None) -> str | None:
+    """Return whose opinion this is. A second one without a name is its claimant's."""
+    if reviewer is None and record.seen_by is not None:
+        return record.claimed_by
+    return reviewer
 
 
 def _is_asked(record: Record, reviewer: str | None) -> bool:
@@ -111,7 +121,11 @@ def _is_asked(record: Record, reviewer: str | None) -> bool:
 def _is_news(
     record: Record, place: int | None, reviewer: str | None, role: str, classes: Classes
 ) -> bool:
-    """Tell a label that is worth keeping from a call that was merely sent twice."""
+    """Tell a label that is worth keeping from a call that was merely sent twice.
+
+    A label that was asked for is always kept. A spare one is kept once for each person. A
+    correction is kept unless the person has said the same, and nothing would change.
+    """
     if role == ASKED:
         return True
     opinions = [opinion for opinion in opinions_of(record) if not opinion.is_withdrawn]
@@ -129,8 +143,8 @@ def _is_news(
 def _adding(record: Record, opinion: Opinion) -> tuple[Record, list[Opinion]]:
     """Return the change for `Desk.revise` by which a row gets one more opinion."""
     opinions = [*opinions_of(record), opinion]
-    # Someone else's claim goes on: if the row needs a second opinion, they will give it.
-    if loose(record.claimed_by or "") == loose(opinion.reviewer or ""):
+    # Someone else's claim goes on, since their label is on its way too.
+    if opinion.reviewer in (None, record.claimed_by):
         record = unclaimed(record)
     return record, opinions
 

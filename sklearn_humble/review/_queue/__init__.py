@@ -7,7 +7,9 @@ changes.py      workers that start, swaps of models, new settings and new names
 routing.py      the decisions on a batch, and retries
 status.py       the counts and the estimates
 forgetting.py   erasing records
-cases.py, comparing.py, retraining.py   learning from people's labels
+cases.py        the labelled rows that a model can learn from, or be judged on
+comparing.py    how much more a rival would answer
+retraining.py   a new model, with own_rule.py and renaming.py
 """
 
 from collections.abc import Callable, Hashable, Mapping
@@ -627,7 +629,7 @@ class ReviewQueue(Versioned):
             limits
                 Columns with a row for each limit: its ``kind``, ``group``, ``label`` and
                 ``level``, and the estimate ``value`` between ``low`` and ``high``, from
-                ``n_audited`` audits.
+                ``n_audited`` audits. A level that was changed is its mean over the rows.
             paused
                 Whether someone has paused the queue.
             stopped
@@ -677,12 +679,7 @@ class ReviewQueue(Versioned):
         self
             The queue.
         """
-        worker, digest = Worker.of(model, self._given()), model_digest(model)
-        version = _optional_name(version, "version")
-        with self._session(write=True) as session:
-            worker = changes.swap(session, worker, digest, version)
-        self._worker = worker
-        return self
+        return self._swap(model, _optional_name(version, "version"))
 
     def compare(self, model: Estimator, X: Features, ids: Labels) -> Bunch:
         """Say how much another model would answer under the queue's limits.
@@ -756,10 +753,12 @@ class ReviewQueue(Versioned):
                 Why the model was swapped or stayed, in a sentence.
         """
         setup, cases = self._cases(X, ids)
+        with self._session(write=False) as session:
+            changes.refuse_if_replaced(session, setup.worker)
         result = retraining.retrain(setup, X, cases, X_past, y_past)
         result.version = None
         if result.swapped:
-            result.version = self.set_model(result.model).version
+            result.version = self._swap(result.model, None, replacing=setup.worker).version
         return result
 
     # Copying and saving
@@ -837,6 +836,17 @@ class ReviewQueue(Versioned):
         copy = self._copy(Store(None, self.name), records=False)
         copy._is_quiet = True
         return copy
+
+    def _swap(
+        self, model: Estimator, version: str | None, replacing: Worker | None = None
+    ) -> "ReviewQueue":
+        worker, digest = Worker.of(model, self._given()), model_digest(model)
+        with self._session(write=True) as session:
+            if replacing is not None:
+                changes.refuse_if_replaced(session, replacing)
+            worker = changes.swap(session, worker, digest, version)
+        self._worker = worker
+        return self
 
     def _session(self, *, write: bool) -> AbstractContextManager[Session]:
         return open_session(self._store, write=write, quiet=self._is_quiet)

@@ -9,18 +9,20 @@ import json
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ..._inputs.labels import check_same_type
-from ..._inputs.names import shown
+from ..._inputs.names import shown, shown_columns
 from .._desk import labels
+from .._desk.classes import Classes
 from .._desk.desk import Finding
 from .._policy import Policy
 from .._policy.settings import Settings, Traits, renamed_level
 from .._store.schema import Version
-from .options import FUNCTION, SWITCHES, written
+from .options import SWITCHES, Options, written
 from .session import Session
 from .workers import Setup, Worker, settings_of
 
@@ -83,6 +85,9 @@ def _recognise(session: Session, worker: Worker, digest: str) -> str | None:
             return version.version
     _check_same_inputs_and_outputs(worker, current)
     if not json.loads(current.digests):  # Schema 1 kept none, so the first comer has it.
+        if len(session.tables.versions()) > 1:
+            news = f"takes a model without a version for its version {current.version!r}"
+            session.news.append((logging.WARNING, news))
         return current.version
     return None
 
@@ -108,6 +113,16 @@ def swap(session: Session, worker: Worker, digest: str, version: str | None) -> 
     return worker
 
 
+def refuse_if_replaced(session: Session, worker: Worker) -> None:
+    """Keep a model that has only beaten an earlier version from replacing a later one."""
+    if worker.version != session.version:
+        raise ValueError(
+            f"The queue now uses version {session.version!r}, and this worker has "
+            f"{worker.version!r}. A new model must beat the one in use, so pass that to "
+            "set_model with its version, and retrain again."
+        )
+
+
 def _free_name(session: Session) -> str:
     taken = {version.version for version in session.tables.versions()}
     number = len(taken) + 1
@@ -118,25 +133,33 @@ def _free_name(session: Session) -> str:
 
 def _register(session: Session, worker: Worker, digest: str, name: str) -> Worker:
     """Enter a model under a name, or check that it may be the model of that name."""
-    versions, traits = session.tables.versions(), repr(tuple(worker.traits))
+    versions = session.tables.versions()
     stored = session.tables.version(name)
     if stored is None:
-        classes = worker.classes.tolist()
+        classes, features = worker.classes.tolist(), json.dumps(worker.features)
         session.desk.classes.add(classes)
-        about = json.dumps(classes), json.dumps(worker.features), json.dumps([digest])
-        stored = Version(name, len(versions) + 1, *about, traits)
-    else:
-        _check_same_inputs_and_outputs(worker, stored)
-        known_as = [v.version for v in versions if digest in json.loads(v.digests)]
-        if known_as and name not in known_as:
+        stored = Version(
+            name, len(versions) + 1, json.dumps(classes), features, "[]", None, None
+        )
+    _check_same_inputs_and_outputs(worker, stored)
+
+    digests = json.loads(stored.digests)
+    if digests and digest not in digests:
+        if others := [v.version for v in versions if digest in json.loads(v.digests)]:
             raise ValueError(
-                f"This model is the queue's version {known_as[-1]!r}, got "
-                f"version={name!r}. Load that version's model, or leave the version out."
+                f"This model is the queue's version {others[-1]!r}, got version={name!r}. "
+                "Load that version's model, or leave the version out."
             )
-        if not known_as:  # The user knows best: its state may have been migrated since.
-            digests = json.dumps([*json.loads(stored.digests), digest])
-            stored = stored._replace(digests=digests, traits=traits)
-    session.tables.write_version(stored)
+        # The user knows best, since a new release of some library may change the state.
+        news = f"takes a model with another state for its version {name!r}, as it is told"
+        session.news.append((logging.WARNING, news))
+    if digest not in digests:
+        stored = stored._replace(
+            digests=json.dumps([*digests, digest]),
+            traits=repr(tuple(worker.traits)),
+            marker=json.dumps(np.asarray(worker.marker).item()),
+        )
+        session.tables.write_version(stored)
     return replace(worker, version=name)
 
 
@@ -208,11 +231,8 @@ def assign(session: Session, worker: Worker | None, name: str, value: Any) -> No
     """Change one setting for all workers."""
     if name != "second_opinion":
         _refuse_job(session)
-    if callable(value) and worker is None:
-        raise ValueError(
-            f"{name} cannot be a function here, since no worker would have it, got "
-            f"{value!r}. Start the workers with it."
-        )
+    if worker is None and value is not None and name == "by":
+        _check_by_without_rows(value, _stored(session, session.version))
     before = session.options
     session.options = before.with_values({name: value})
     if name not in SWITCHES:
@@ -225,6 +245,20 @@ def assign(session: Session, worker: Worker | None, name: str, value: Any) -> No
         session.add_change("settings", session.version)
 
 
+def _check_by_without_rows(by: Any, version: Version) -> None:
+    """Refuse a `by` that would fail in every worker: only the model's columns are sure."""
+    features = json.loads(version.features) or 0
+    names = features if isinstance(features, list) else []
+    n_columns = len(names) or features
+    for column in by if isinstance(by, list | tuple) else [by]:
+        is_position = isinstance(column, Integral) and -n_columns <= int(column) < n_columns
+        if not (is_position or column in names):
+            raise ValueError(
+                f"Without a model, by must name the model's columns, got {column!r}. It "
+                f"has {shown_columns(names, column)}. Give any other to a starting worker."
+            )
+
+
 def rename_classes(session: Session, worker: Worker | None, mapping: Mapping) -> None:
     """Rename and merge classes on the desk, in the policy and in the settings."""
     desk = session.desk
@@ -235,42 +269,60 @@ def rename_classes(session: Session, worker: Worker | None, mapping: Mapping) ->
     if not changed:
         return
 
+    markers = [json.loads(v.marker) for v in session.tables.versions() if v.marker]
+    if taken := [name for name in changed.values() if name in markers]:
+        raise ValueError(f"{taken[0]!r} marks an abstention, so it cannot be a class.")
+
     if not session.is_job:
         if desk.classes.into != old.into:
             # A label is unlearnt by the classes that it was learnt by.
             session.learn([r._replace(after=Finding()) for r in revisions])
             session.policy.merge_classes(np.array(desk.classes.into))
             session.learn([r._replace(before=Finding()) for r in revisions])
-        is_grouped, by_class = bool(session.policy.groups()), {}
-        for name in "max_risk", "max_miss", "audit":
-            level = session.options.value(name)
-            by_class[name] = renamed_level(
-                name, level, desk.classes.renamed, desk.classes.known, is_grouped
-            )
-        session.options = session.options.with_values(by_class)
+        _rename_in_settings(session, old)
         _put_in_force(session, worker)
     session.add_change("rename", session.version, repr(changed))
 
 
-def _put_in_force(session: Session, worker: Worker | None) -> None:
-    """Check the settings, and open the policy's accounts for the version in use.
+def _rename_in_settings(session: Session, old: Classes) -> None:
+    classes, is_grouped = session.desk.classes, bool(session.policy.groups())
+    values = {
+        name: session.options.value(name) for name in ("max_risk", "max_miss", "audit")
+    }
+    if isinstance(values["audit"], dict):
+        # A class that the dict leaves out has a rate too, which may be the highest.
+        named = set(map(classes.place, values["audit"]))
+        own = set(map(old.place, values["audit"]))
+        for name in old.known:
+            if classes.place(name) in named and old.place(name) not in own:
+                values["audit"][name] = Options().audit
+    for name, level in values.items():
+        values[name] = renamed_level(
+            name, level, classes.renamed, classes.known, is_grouped
+        )
+    session.options = session.options.with_values(values)
 
-    That version's model need not be at hand, since the store has its traits.
-    """
-    given: dict[str, Any] = {}
+
+def _put_in_force(session: Session, worker: Worker | None) -> None:
+    """Check the settings against this worker's model, and against the one in use."""
     if worker is not None:
         Setup.read(worker, session)
-        given = dict(worker.given)
-    elif session.options.texts["by"] == FUNCTION:
-        given = {"by": _never_called}
+    open_accounts(session, strict=True)
 
-    stored, options = _stored(session, session.version), session.options.values(given)
+
+def open_accounts(session: Session, *, strict: bool) -> None:
+    """Give the policy the limits of the version in use, whose traits the store has.
+
+    `strict` refuses a limit on the misses of a class that this version lacks.
+    """
+    stored, classes = _stored(session, session.version), session.desk.classes
     if stored.traits is None:  # No worker has brought this model since schema 1.
-        classes = json.loads(stored.classes)
-        traits = Traits(classes, [False] * len(classes), levels={}, groups=None)
+        names = json.loads(stored.classes)
+        traits = Traits(names, [False] * len(names), levels={}, groups=None)
     else:
         traits = Traits(*ast.literal_eval(stored.traits))
-    settings = settings_of(traits, options, session.desk.classes.renamed)
+    options = session.options.values({"by": _never_called})
+    settings = settings_of(traits, options, classes, strict=strict)
     model, places = locate(session, stored.version, settings)
     session.policy.set_model(settings, model=model, places=places)
 

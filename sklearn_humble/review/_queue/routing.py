@@ -46,7 +46,7 @@ def route(
     """Return the columns of `ReviewQueue.route`."""
     repeated: dict[int, Record] = {}
     if ids is None:
-        rows = Rows(_free_ids(session, len(fingerprints)), fingerprints, batch)
+        rows = Rows(_take_free_ids(session, len(fingerprints)), fingerprints, batch)
     else:
         rows, repeated = _sort_out_earlier_records(session, Rows(ids, fingerprints, batch))
 
@@ -60,7 +60,7 @@ def route(
     return routed_columns(rows.ids, fields, session.desk.classes, setup.classes.dtype)
 
 
-def _free_ids(session: Session, n_rows: int) -> list[Id]:
+def _take_free_ids(session: Session, n_rows: int) -> list[Id]:
     """Number rows on from those so far, and pass over numbers that would find a record."""
     header = session.tables.header
     free: list[Id] = []
@@ -70,8 +70,7 @@ def _free_ids(session: Session, n_rows: int) -> list[Id]:
         found = find(session.tables, numbers)
         free += [n for n, record in zip(numbers, found, strict=True) if record is None]
         first, n_tried = first + n_tried, 2 * n_tried
-    # `_decide` moves the count on by the number of rows.
-    header.next_id = int(free[n_rows - 1]) + 1 - n_rows
+    header.next_id = int(free[n_rows - 1]) + 1
     return free[:n_rows]
 
 
@@ -92,8 +91,7 @@ def _sort_out_earlier_records(
             repeated[i] = record
 
     if other_cases:
-        # A label that is on its way would land on the new case.
-        busy = [r for r in other_cases if r.state == "waiting" or is_claimed(r, moment)]
+        busy = [record for record in other_cases if _awaits_a_label(record, moment)]
         if busy:
             raise ValueError(
                 f"The ids {shown(list(map(id_of, busy)))} are still waiting for their "
@@ -106,12 +104,18 @@ def _sort_out_earlier_records(
         records = list(undecided.values())
         session.policy.withdraw([record.note for record in records if record.note])
         session.desk.take_back(records)
-        session.tables.header.next_id -= len(records)
         # Overflow has been in the policy's window once, and is no fair sample of rows.
         again = np.zeros(len(rows.ids), bool)
         again[list(undecided)] = [record.reason != "error" for record in records]
         rows = rows._replace(batch=rows.batch._replace(again=again))
+    session.tables.header.next_id += len(rows.ids) - len(repeated) - len(undecided)
     return rows, repeated
+
+
+def _awaits_a_label(record: Record, moment: int) -> bool:
+    """Tell whether a label may be on its way, which would land on a new case of this id."""
+    was_handed_out_again = record.seen_by is not None and record.claimed_by is not None
+    return record.state == "waiting" or was_handed_out_again or is_claimed(record, moment)
 
 
 def _was_left_undecided(record: Record, moment: int) -> bool:
@@ -184,5 +188,4 @@ def _decide(session: Session, setup: Setup, rows: Rows) -> dict[str, list]:
         texts = {g: group_text(known.spelling(g)) for g in set(rows.batch.groups)}
         fields["group_json"] = [texts[group] for group in rows.batch.groups]
     session.desk.post(rows.ids, fields, version)
-    session.tables.header.next_id += len(rows.ids)
     return fields

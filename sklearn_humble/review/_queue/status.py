@@ -13,6 +13,7 @@ from .._desk.counts import Counts
 from .._desk.desk import Finding
 from .._desk.times import as_times
 from .._store.schema import STATES, Period
+from .changes import open_accounts
 from .forgetting import QUARTER_HOUR
 from .session import Noted, Session, as_verdicts
 
@@ -32,6 +33,8 @@ class Status(Bunch):
             lines.append(_limit_in_words(limits, i))
         if len(limits["kind"]) > _MOST_LIMITS_SHOWN:
             lines.append(f"... and {len(limits['kind']) - _MOST_LIMITS_SHOWN} more limits")
+        if len(limits["kind"]) and "settings" in self.changes["kind"]:
+            lines.append("A limit that was changed is given as its mean over these rows.")
         lines.append(_people_in_words(self))
         if self.job is not None:
             figures = (f"{name}={value}" for name, value in self.job.items())
@@ -49,6 +52,9 @@ def read_status(session: Session, period: Period) -> Status:
     job, policy = None, session.policy
     if tables.header.job is not None:
         job = json.loads(tables.header.job).get("status", {})
+    elif len(counts.last_routed) > 1 and period == Period():
+        # The last call may have been an older version's, which lacks a limited class.
+        open_accounts(session, strict=False)
     estimates = policy.status(np.array(desk.classes.names), sums)
     first, last, oldest = as_times(
         [counts.first, counts.last, tables.first_waiting(period)]

@@ -15,7 +15,9 @@ from ..._estimator.base import BaseAbstainer
 from ..._inputs.labels import check_labels, choose_marker, label_table
 from ..._inputs.names import shown
 from ..._inputs.types import Estimator, Label
+from ..._rules.limits import is_by_group
 from ..._wrapping.nesting import outermost
+from .._desk.classes import Classes
 from .._policy.settings import Settings, Traits
 from .options import Options, StoredOptions
 from .session import Session
@@ -81,22 +83,22 @@ class Setup:
 
     worker: Worker
     stored: StoredOptions
-    renamed: dict  # for each former name of a class, the one that it has now
+    known: Classes  # the queue's, which may be more than the model's
     options: Options
     settings: Settings
     answers: np.ndarray  # `classes`, and then the marker of an abstention
 
     @classmethod
-    def of(cls, worker: Worker, stored: StoredOptions, renamed: dict) -> "Setup":
+    def of(cls, worker: Worker, stored: StoredOptions, known: Classes) -> "Setup":
         """Check the settings against the model."""
         options = stored.values(worker.given)
-        settings = settings_of(worker.traits, options, renamed, worker.model)
+        settings = settings_of(worker.traits, options, known, worker.model)
         answers = label_table(settings.classes, worker.marker)
-        return cls(worker, stored, renamed, options, settings, answers)
+        return cls(worker, stored, known, options, settings, answers)
 
     @classmethod
     def read(cls, worker: Worker, session: Session) -> "Setup":
-        return cls.of(worker, session.options, session.desk.classes.renamed)
+        return cls.of(worker, session.options, session.desk.classes)
 
     def is_up_to_date(self, session: Session) -> bool:
         """Tell whether nobody has changed the settings or renamed a class since."""
@@ -107,7 +109,12 @@ class Setup:
 
     def with_model(self, model: Estimator) -> "Setup":
         """Return the setup of a rival model, under the same settings."""
-        return Setup.of(Worker.of(model, self.worker.given), self.stored, self.renamed)
+        return Setup.of(Worker.of(model, self.worker.given), self.stored, self.known)
+
+    @property
+    def renamed(self) -> dict:
+        """For each former name of a class, the one that it has now."""
+        return self.known.renamed
 
     @property
     def model(self) -> Estimator:
@@ -120,12 +127,43 @@ class Setup:
 
 
 def settings_of(
-    traits: Traits, options: Options, renamed: dict, model: Estimator = None
+    traits: Traits,
+    options: Options,
+    known: Classes,
+    model: Estimator = None,
+    *,
+    strict: bool = False,
 ) -> Settings:
-    """Check a queue's options, and return what the policy is told of them."""
+    """Check a queue's options, and return what the policy is told of them for one model.
+
+    A setting on a class that only another version has must not stop this one's workers, so
+    it is left out. With `strict`, a limit on its misses is refused: nothing would keep it.
+    """
     steering = options._asdict()
     del steering["second_opinion"]  # It is the desk's.
-    return Settings.of(model, traits=traits, renamed=renamed, **steering)
+    is_grouped = options.by is not None or traits.groups is not None
+    lacking = set(known.into) - set(map(known.place, traits.classes))
+    for name in "max_risk", "max_miss", "audit":
+        if not (strict and name == "max_miss"):
+            steering[name] = _without(lacking, name, steering[name], known, is_grouped)
+    return Settings.of(model, traits=traits, renamed=known.renamed, **steering)
+
+
+def _without(lacking: set[int], name: str, level: Any, known: Classes, by: bool) -> Any:
+    """Return a setting without its entries for the classes at these places."""
+    if not (lacking and isinstance(level, Mapping)):
+        return level
+    if (
+        by
+        and name != "audit"
+        and is_by_group(name, level, [*known.today, *known.former], [])
+    ):
+        rest = {g: _without(lacking, name, each, known, False) for g, each in level.items()}
+    else:
+        rest = {key: each for key, each in level.items() if known.place(key) not in lacking}
+    if name == "audit":
+        return rest
+    return {key: each for key, each in rest.items() if each is not None} or None
 
 
 def model_digest(model: Estimator) -> str:

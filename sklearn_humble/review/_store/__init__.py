@@ -1,6 +1,6 @@
 """SQL and connections. Bytes and plain values go in and come out.
 
-database.py   connections and transactions, on SQLite and on PostgreSQL
+database/     connections and transactions, on SQLite and on PostgreSQL
 schema.py     the tables, and a type for the rows of each
 tables.py     the queries on one queue's rows
 copies.py     a whole queue, moved to another database or into saved state

@@ -26,7 +26,6 @@ CREATE TABLE humble_queues (
     settings TEXT,
     given TEXT,
     job TEXT,
-    n_claimed BIGINT,
     n_revised BIGINT,
     n_traces BIGINT
 );
@@ -39,6 +38,7 @@ CREATE TABLE humble_models (
     features TEXT NOT NULL,
     digests TEXT,
     traits TEXT,
+    marker TEXT,
     PRIMARY KEY (queue, version)
 );
 
@@ -130,7 +130,6 @@ class Header:
     settings: str = "{}"  # JSON: the Python literal of each setting in force
     given: str = "[]"  # JSON: each "name=literal" that a starting worker has ever given
     job: str | None = None  # JSON: a labelling job's own state. A queue has none.
-    n_claimed: int = 0  # rows that were handed out so far
     n_revised: int = 0  # changes to the opinions on a labelling job's rows
     n_traces: int = 0  # erased records, of which the files may still hold bytes
 
@@ -144,6 +143,7 @@ class Version(NamedTuple):
     features: str  # JSON: the columns' names, or their number, or null
     digests: str  # JSON: hashes of its fitted state, by which it is recognised
     traits: str | None  # A Python literal: its own limits and groups, if they are known.
+    marker: str | None  # JSON: its label for an abstention, if that is known
 
 
 class Change(NamedTuple):

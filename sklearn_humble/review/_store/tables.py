@@ -90,7 +90,7 @@ class Tables:
         rows = zip(repeat(self._queue), *columns.values(), strict=False)
         self._database.execute_many(sql, rows)
 
-    # Named parts of state: the policy's, or a labelling job's
+    # Named parts of state: the policy's, the desk's, or a labelling job's
 
     def read_part(self, part: str) -> bytes | None:
         for (data,) in self.select("data FROM humble_policy", "AND part = ?", part):
@@ -122,8 +122,9 @@ class Tables:
         """Add a version, or bring up to date what is known of it."""
         self._database.execute(
             f"INSERT INTO humble_models (queue, {', '.join(Version._fields)}) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (queue, version) "
-            "DO UPDATE SET digests = excluded.digests, traits = excluded.traits",
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (queue, version) DO UPDATE SET "
+            "digests = excluded.digests, traits = excluded.traits, "
+            "marker = excluded.marker",
             [self._queue, *version],
         )
 
