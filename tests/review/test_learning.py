@@ -173,6 +173,25 @@ def test_answers_that_nobody_audits_are_not_handed_to_a_new_model():
     assert "0 audits of the answers" in result.reason
 
 
+def test_the_rows_that_went_to_people_are_enough_but_not_the_reviews_alone():
+    X_past, y_past = table(1500, seed=5)
+    X_past[:, 1] = 0
+    model = ThresholdAbstainer(LogisticRegression(), coverage=0.7, random_state=0)
+    X, y = table(5000)
+    queue = reviewed(model.fit(X_past, y_past), X, y, max_risk=None)
+    records = pd.DataFrame(queue.records(state="labelled"))
+    asked = records["id"].to_numpy(int)
+    whole, part = (queue.compare(TRUE, X[ids], ids) for ids in (np.arange(5000), asked))
+    assert part.coverage == pytest.approx(whole.coverage, abs=0.02)
+
+    reviews = asked[records["abstained"]]
+    result = queue.retrain(X[reviews], reviews)
+    assert "none of the rows that were answered" in result.reason
+    assert queue.retrain(X[asked], asked).swapped
+    abstained = queue.model.predict_abstention(table(9000, seed=7)[0])
+    assert abstained.mean() == pytest.approx(0.3, abs=0.05)
+
+
 def test_better_clones_take_over_and_worse_ones_do_not(monkeypatch):
     monkeypatch.setattr(comparing, "_N_REPLICATES", 20)
     swapped = {"better": [], "worse": []}

@@ -12,16 +12,17 @@ from ..._inputs.types import Features, Labels
 from .._desk.ids import find, row_ids
 from .._policy.accounts import NO_LABEL
 from .._policy.notes import OVERALL, unpacked
-from .._store.schema import Record
+from .._store.schema import Period, Record
 from .session import Session
 from .workers import Setup
 
 _N_STRATA = 10  # Rows in one tenth of the labelled ones, by doubt, count as alike.
+_SEED = 730_514  # Not a usual one, from which a simulation may have drawn the rows too.
 
 
 @dataclass(frozen=True)
 class Cases:
-    """Routed rows, oldest first. All arrays but `classes` are (n_rows,)."""
+    """Routed rows, oldest first. The fields before `classes` are (n_rows,)."""
 
     rows: np.ndarray  # positions in the user's X
     label: np.ndarray  # places in `classes`, or NO_LABEL, or SKIPPED
@@ -30,14 +31,22 @@ class Cases:
     error: np.ndarray  # the queue's chance that its guess was wrong
     guess: np.ndarray  # places in `classes`
     is_current: np.ndarray  # bool: whether the model in use decided the row
+    # How many routed rows each given one stands for. That is 1, unless X holds only the
+    # rows that went to people. Each audit then stands for the answers that are left out.
+    n_rows: np.ndarray
     classes: np.ndarray  # all that the queue knows, under today's names
+    lacks_answers: bool  # whether X holds none of the rows that were answered in its time
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, rows: np.ndarray) -> "Cases":
         """Return the cases at these positions, or under this mask."""
-        columns = {k: v[rows] for k, v in vars(self).items() if k != "classes"}
+        columns = {
+            name: column[rows]
+            for name, column in vars(self).items()
+            if name not in ("classes", "lacks_answers")
+        }
         return replace(self, **columns)
 
     @property
@@ -48,6 +57,10 @@ class Cases:
     def is_reviewed(self) -> np.ndarray:
         """Mark the rows that a person has labelled or skipped."""
         return self.label != NO_LABEL
+
+    def lots(self) -> np.ndarray:
+        """Return a uniform random number for each case, the same in every call."""
+        return np.random.default_rng(_SEED).random(len(self))
 
     def weights(self) -> np.ndarray:
         """Return how many rows each reviewed one stands for, and 0 for the others.
@@ -60,7 +73,7 @@ class Cases:
         #    for all the answers that had the same chance.
         for chance in np.unique(self.chance[self.answered & self.is_reviewed]):
             alike = self.answered & (self.chance == chance)
-            weight[alike] *= alike.sum() / weight[alike].sum()
+            weight[alike] *= self.n_rows[alike].sum() / weight[alike].sum()
 
         # 2. Reviews go missing by their priority. So a missing one hands its weight to
         #    the reviewed rows that were about as doubtful. For a row that the model was
@@ -100,17 +113,31 @@ def find_cases(session: Session, setup: Setup, X: Features, ids: Labels) -> Case
     label = verdicts.label.copy()
     label[label >= 0] = place_today[label[label >= 0]]
     notes = unpacked(stored_notes)
+    n_rows, is_answered = np.ones(len(notes)), notes["answered"]
+    if notes["audited"][is_answered].all():
+        n_rows[is_answered] = 1 / notes["chance"][is_answered]
     cases = Cases(
         rows=np.array([row for _, row in found]),
         label=label,
-        answered=notes["answered"],
+        answered=is_answered,
         chance=notes["chance"],
         error=notes["p"][:, OVERALL],
         guess=place_today[notes["guess"]],
         is_current=np.array([record.version == setup.worker.version for record in records]),
+        n_rows=n_rows,
         classes=np.array(classes.known),
+        lacks_answers=not is_answered.any() and _has_answered_meanwhile(session, records),
     )
     return _with_the_same_cells(cases, records, X, setup.worker.columns)
+
+
+def _has_answered_meanwhile(session: Session, records: list[Record]) -> bool:
+    """Tell whether the queue answered any row in the time of these records."""
+    times = [record.routed_at for record in records if record.routed_at is not None]
+    if not times:
+        return False
+    counts = session.tables.count(Period(min(times), max(times) + 1))
+    return any(state == "answered" for state, *_ in counts)
 
 
 def _with_the_same_cells(

@@ -41,8 +41,11 @@ def lack_of_labels(cases: Cases) -> str:
     n_labels = int(cases.is_labelled.sum())
     if n_labels < _FEWEST_LABELS:
         return f"{n_labels} labels, and {_FEWEST_LABELS} are needed"
+    if cases.lacks_answers:
+        return "none of the rows that were answered. Give all rows of a period"
     n_audits = int((cases.answered & cases.is_reviewed).sum())
-    n_needed = round(cases.answered.mean() / _MOST_ROWS_PER_AUDIT)
+    coverage = np.average(cases.answered, weights=cases.n_rows)
+    n_needed = round(coverage / _MOST_ROWS_PER_AUDIT)
     if n_audits < n_needed:
         return f"{n_audits} audits of the answers, and {n_needed} are needed"
     return ""
@@ -129,8 +132,11 @@ class Comparison:
         labelled = np.flatnonzero(self._cases.is_labelled)
         observed = np.zeros(len(expected))  # A skipped row is a loss to both alike.
         observed[labelled] = gain_by_class[labelled, self._cases.label[labelled]]
-        gain = expected + self._weight * (observed - expected)
-        return float(gain.mean()), float(gain.std(ddof=1) / np.sqrt(len(gain)))
+        n_rows = self._cases.n_rows
+        gain = n_rows * expected + self._weight * (observed - expected)
+        mean = gain.sum() / n_rows.sum()
+        standard_error = np.linalg.norm(gain - n_rows * mean) / n_rows.sum()
+        return float(mean), float(standard_error)
 
     def _view(self, setup: Setup, X: Features) -> _View:
         """Score the rows with a model, and propose answers as the queue would with it."""
@@ -145,7 +151,7 @@ class Comparison:
         # A limit may ask for a rare class to be answered below a chance of one half.
         ruled_in = np.full(len(proba), NO_CLASS)
         by_limits = best_ruled_in(
-            self._limits, recalibrated[:, self._places], self._group, np.ones(len(proba))
+            self._limits, recalibrated[:, self._places], self._group, self._cases.n_rows
         )
         places_in_limits = encode(setup.classes, self._settings.classes)
         for own_place, place_in_limits in enumerate(places_in_limits):
@@ -188,7 +194,7 @@ class Comparison:
         """
         label, n_rows = self._cases.label, len(self._cases)  # SKIPPED equals no guess.
         error = 1 - view.recalibrated[np.arange(n_rows), view.guess]
-        lots = np.random.default_rng(0).random(n_rows)  # They break ties.
+        lots = self._cases.lots()  # They break ties.
         limits = sorted(self._limits, key=lambda limit: limit.kind != "max_miss")
 
         rankings, is_limited = [], np.zeros(n_rows, bool)

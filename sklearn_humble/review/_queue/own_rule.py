@@ -18,8 +18,8 @@ from ..._wrapping.nesting import decider, limits_of
 from ..._wrapping.reading import decisions_of, opinion_of
 from .cases import Cases
 
-_BUDGET_SHARE = 0.2  # of the rows, as in one of five folds
-_MOST_LABELS = 0.5  # the largest share of the labels that a limit's sample takes
+# The sample takes at most this share of the rows (a budget) or of the labels (a limit).
+_BUDGET_SHARE, _LIMIT_SHARE = 0.2, 0.5
 # A limit that is set on too few rows is kept by answering next to nothing. So the new model
 # must answer at least this share of what the old one does. It is under 1, since to take
 # only thresholds that came out laxer would, over time, select those that break the limit.
@@ -42,21 +42,25 @@ class OwnRule:
         self.sample = np.zeros(len(cases), bool)  # (n_cases,) rows not to train on
         if self._is_assigned:
             return
-        lots = np.random.default_rng(0).random(len(cases))
+        # Rejection sampling: a row is taken with a chance in proportion to the number of
+        # rows that it stands for. In the end, every routed row has had the same chance.
         if self._has_budget:  # It needs no labels.
-            self.sample = lots < _BUDGET_SHARE
+            weight, share = cases.n_rows, _BUDGET_SHARE
         elif self._has_limit:
-            # Rejection sampling: in the end every row has had the chance of an audit.
-            weight = cases.weights()
-            chance = weight / weight.max()
-            # Where most labels are audits, that would leave nothing to train on.
-            chance *= min(1, _MOST_LABELS * cases.is_reviewed.sum() / chance.sum())
-            self.sample = lots < chance
+            weight, share = cases.weights(), _LIMIT_SHARE
+        else:
+            return
+        chance = weight / weight.max()
+        chance *= min(1, share * np.count_nonzero(weight) / chance.sum())
+        self.sample = cases.lots() < chance
 
     def set_on(self, model: Estimator) -> str:
         """Set the rule of a retrained model in place. Say why if that cannot be done."""
         layer, old_rule = decider(model), decider(self._old).model
         if self._is_assigned:
+            is_by_class = isinstance(vars(old_rule).get("threshold_"), dict)
+            if is_by_class and not np.array_equal(old_rule.classes_, layer.model.classes_):
+                return "The thresholds that you assigned do not fit the new classes."
             for name in {"threshold_", "thresholds_"} & vars(old_rule).keys():
                 setattr(layer.model, name, getattr(old_rule, name))
             return ""
@@ -73,8 +77,7 @@ class OwnRule:
         with probabilities_only():  # It would warn of a model that may never go live.
             _set_rule(layer.model, layer.transform(X), _labels(model, X, cases))
 
-        X = take_rows(self._X, self._cases.rows)
-        before, after = _coverage(self._old, X), _coverage(model, X)
+        before, after = self._coverage(self._old), self._coverage(model)
         if after >= _LEAST_ANSWERS * before:
             return ""
         return (
@@ -82,6 +85,11 @@ class OwnRule:
             f"answer {after:.0%} of the rows, against {before:.0%}. Give more rows, raise "
             "audit, or give the limit to the queue."
         )
+
+    def _coverage(self, model: Estimator) -> float:
+        decisions = decisions_of(model, take_rows(self._X, self._cases.rows), _QUIET)
+        is_answered = decisions.reason == Reason.ANSWERED
+        return float(np.average(is_answered, weights=self._cases.n_rows))
 
 
 def _labels(model: Estimator, X: Features, cases: Cases) -> np.ndarray:
@@ -94,13 +102,9 @@ def _labels(model: Estimator, X: Features, cases: Cases) -> np.ndarray:
 def _set_rule(rule: Estimator, X: Features, y: np.ndarray | None) -> None:
     """Meet a fitted wrapper's target on new rows, in place and with no training."""
     if isinstance(rule, ThresholdAbstainer):
-        vars(rule).update(vars(rule.retune(X, y)))
+        rule.__dict__ = vars(rule.retune(X, y))  # So its place in a pipeline stays.
     elif isinstance(rule, CascadeAbstainer):
         stages, trained = rule.stages, rule.estimators_
         rule.stages = [(name, FrozenEstimator(stage)) for name, stage in trained.items()]
         rule.fit(X, y)
         rule.stages, rule.estimators_ = stages, trained
-
-
-def _coverage(model: Estimator, X: Features) -> float:
-    return float(np.mean(decisions_of(model, X, _QUIET).reason == Reason.ANSWERED))

@@ -79,9 +79,11 @@ def retrain(
         return _stay(result, f"{evidence} But it would answer fewer rows under the limits.")
 
     # 3. Let a second clone learn from the held-out rows too.
-    model = job.fit(rule_is_used=rule is not None and not rule.sample.any())
+    keeps_rule_of_fit = rule is not None and not rule.sample.any()
+    model = job.fit(rule_is_used=keeps_rule_of_fit)  # Only then does it warn of its rule.
+    # A wrapper that holds out rows for its guarantee may have got all those of a class.
     if lost := _lost_classes(setup, np.asarray(outermost(model).model.classes_)):
-        return _stay(result, f"{evidence} {lost}")  # A wrapper held out all its rows.
+        return _stay(result, f"{evidence} {lost}")
     if rule is not None and (problem := rule.set_on(model)):
         return _stay(result, f"{evidence} {problem}")
     result.update(model=model, swapped=True, reason=f"The new model took over. {evidence}")
