@@ -1,4 +1,4 @@
-"""Stored records as the columns that users get."""
+"""Stored records as the columns that users get. `ReviewQueue.route` explains each."""
 
 import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -57,7 +57,7 @@ def routed_columns(
 
 
 def claimed_columns(records: list[Record]) -> Columns:
-    """Return the columns of `ReviewQueue.claim`. None tells why a row is asked for."""
+    """Return the columns of `ReviewQueue.claim`. No column reveals why a row came."""
     fields = fields_of(records)
     return {
         "id": id_column(list(map(id_of, records))),
@@ -69,7 +69,7 @@ def claimed_columns(records: list[Record]) -> Columns:
 
 
 def record_columns(records: list[Record], classes: Classes) -> Columns:
-    """Return the columns of `ReviewQueue.records`."""
+    """Return the columns of `ReviewQueue.records`. Answers keep the names of their day."""
     fields, moment = fields_of(records), now()
     claimants = [r.claimed_by if is_claimed(r, moment) else None for r in records]
     n_ranks = min(N_CANDIDATES, len(classes.names))
@@ -78,13 +78,13 @@ def record_columns(records: list[Record], classes: Classes) -> Columns:
     return {
         "id": id_column(list(map(id_of, records))),
         "routed_at": as_times(fields["routed_at"]),
-        "version": _shared(fields["version"]),
+        "version": _interned(fields["version"]),
         "answer": _labels(fields["answer"], classes),
         "abstained": np.array(fields["abstained"], bool),
         "reason": np.array(fields["reason"], str),
-        "detail": _shared([detail or "" for detail in fields["detail"]]),
+        "detail": _interned([detail or "" for detail in fields["detail"]]),
         "confidence": np.array(fields["confidence"], float),
-        "stage": _shared([stage or "" for stage in fields["stage"]]),
+        "stage": _interned([stage or "" for stage in fields["stage"]]),
         **_candidates(fields, n_ranks, candidate_names),
         "threshold": np.array(fields["threshold"], float),
         "group": _groups(fields["group_json"]),
@@ -92,9 +92,9 @@ def record_columns(records: list[Record], classes: Classes) -> Columns:
         "chance": np.array(fields["chance"], float),
         "priority": np.array(fields["priority"], float),
         "state": np.array(fields["state"], str),
-        "claimed_by": _shared(claimants),
+        "claimed_by": _interned(claimants),
         "label": _labels(fields["label"], classes),
-        "reviewer": _shared(fields["reviewer"]),
+        "reviewer": _interned(fields["reviewer"]),
         "labelled_at": as_times(fields["labelled_at"]),
         "earlier_labels": _objects([_other_opinions(r, classes) for r in records]),
     }
@@ -142,7 +142,7 @@ def _candidates(fields: Fields, n_ranks: int, names: np.ndarray) -> Columns:
 
 
 def _in_todays_names(fields: Fields, classes: Classes) -> list[str]:
-    """Return the stored answers under their classes' names of today. A marker is none."""
+    """Return the stored answers under today's names. Abstentions stay as they are."""
     today = {label_text(old): label_text(new) for old, new in classes.renamed.items()}
     pairs = zip(fields["answer"], fields["abstained"], strict=True)
     return [text if abstained else today.get(text, text) for text, abstained in pairs]
@@ -179,7 +179,7 @@ def _objects(values: Sequence) -> np.ndarray:
     return np.fromiter(values, object, len(values))
 
 
-def _shared(texts: Sequence[str | None]) -> np.ndarray:
+def _interned(texts: Sequence[str | None]) -> np.ndarray:
     """Return texts as objects, of which the equal ones share their memory."""
     distinct = {text: text for text in texts}
     return _objects([distinct[text] for text in texts])

@@ -1,4 +1,7 @@
-"""The desk within one transaction. Records change only through it, so its counts hold."""
+"""The desk within one transaction. Records change only through it, so its counts hold.
+
+A *place* is a class's index in the desk's list of classes; see classes.py.
+"""
 
 import json
 from collections import Counter

@@ -2,7 +2,8 @@
 
 People slip, and a slip would count as the model's error. So a first label counts at once,
 but one that contradicts the model goes blind to a second person. If those two differ, a
-third decides. The model has no vote. These are pure functions of one record.
+third decides. The model has no vote. These are pure functions of one record. A *place*
+is a class's index; see classes.py.
 """
 
 import json

@@ -1,7 +1,8 @@
 """Changes to a queue: a worker starts, a model is swapped, a setting or a class changes.
 
 The store holds no model. It knows each by a version, with its classes, its columns and a
-hash of its state, so that workers with different versions can share a queue.
+hash of its state, so that workers with different versions can share a queue. A model's
+*traits* are its own limits and groups; see `_policy/settings.py`.
 """
 
 import ast
@@ -34,7 +35,7 @@ def start(
 ) -> Worker:
     """Begin a queue, or join the one that is there. Return the worker with its version."""
     _refuse_job(session)
-    anew = _given_anew(session, worker.given)
+    anew = _take_new_settings(session, worker.given)
     if not session.version:
         session.policy = Policy.new(seed)
         session.options = session.options.with_values(anew)
@@ -49,16 +50,17 @@ def start(
     else:
         # An earlier version goes on under its own name. It does not come back into use.
         worker = _register(session, worker, digest, name)
-        _put_in_force(session, worker)
+        _check_and_apply(session, worker)
     if session.options != before:
         session.add_change("settings", session.version)
     return worker
 
 
-def _given_anew(session: Session, given: Mapping[str, Any]) -> dict[str, Any]:
+def _take_new_settings(session: Session, given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings of a starting worker that no worker has started with before.
 
-    The others are unchanged code, whose restart must not undo a later change.
+    The others are unchanged code, whose restart must not undo a later change. The store
+    notes these as given.
     """
     header, anew = session.tables.header, {}
     earlier = json.loads(header.given)
@@ -68,11 +70,11 @@ def _given_anew(session: Session, given: Mapping[str, Any]) -> dict[str, Any]:
             earlier.append(setting)
             anew[name] = value
         elif written(value) != in_force:
-            news = (
+            message = (
                 f"keeps {name}={in_force}, although a worker starts with {setting}, since "
                 f"that was changed later. To go back, assign queue.{name}"
             )
-            session.news.append((logging.WARNING, news))
+            session.log_messages.append((logging.WARNING, message))
     header.given = json.dumps(earlier)
     return anew
 
@@ -84,10 +86,11 @@ def _recognise(session: Session, worker: Worker, digest: str) -> str | None:
         if digest in json.loads(version.digests):
             return version.version
     _check_same_inputs_and_outputs(worker, current)
-    if not json.loads(current.digests):  # Schema 1 kept none, so the first comer has it.
+    if not json.loads(current.digests):
+        # Schema 1 stored no hashes, so this model is taken for the version in use.
         if len(session.tables.versions()) > 1:
-            news = f"takes a model without a version for its version {current.version!r}"
-            session.news.append((logging.WARNING, news))
+            message = f"takes a model without a version for its version {current.version!r}"
+            session.log_messages.append((logging.WARNING, message))
         return current.version
     return None
 
@@ -109,7 +112,7 @@ def swap(session: Session, worker: Worker, digest: str, version: str | None) -> 
     worker = _register(session, worker, digest, name)
     if name != current:
         session.add_change(kind, name)
-    _put_in_force(session, worker)
+    _check_and_apply(session, worker)
     return worker
 
 
@@ -136,10 +139,15 @@ def _register(session: Session, worker: Worker, digest: str, name: str) -> Worke
     versions = session.tables.versions()
     stored = session.tables.version(name)
     if stored is None:
-        classes, features = worker.classes.tolist(), json.dumps(worker.features)
-        session.desk.classes.add(classes)
+        session.desk.classes.add(worker.classes.tolist())
         stored = Version(
-            name, len(versions) + 1, json.dumps(classes), features, "[]", None, None
+            version=name,
+            model=len(versions) + 1,
+            classes=json.dumps(worker.classes.tolist()),
+            features=json.dumps(worker.features),
+            digests="[]",
+            traits=None,
+            marker=None,
         )
     _check_same_inputs_and_outputs(worker, stored)
 
@@ -151,8 +159,10 @@ def _register(session: Session, worker: Worker, digest: str, name: str) -> Worke
                 "Load that version's model, or leave the version out."
             )
         # The user knows best, since a new release of some library may change the state.
-        news = f"takes a model with another state for its version {name!r}, as it is told"
-        session.news.append((logging.WARNING, news))
+        message = (
+            f"takes a model with another state for its version {name!r}, as it is told"
+        )
+        session.log_messages.append((logging.WARNING, message))
     if digest not in digests:
         stored = stored._replace(
             digests=json.dumps([*digests, digest]),
@@ -236,7 +246,7 @@ def assign(session: Session, worker: Worker | None, name: str, value: Any) -> No
     before = session.options
     session.options = before.with_values({name: value})
     if name not in SWITCHES:
-        _put_in_force(session, worker)
+        _check_and_apply(session, worker)
     if session.options == before:
         return
     if name == "paused":
@@ -275,12 +285,13 @@ def rename_classes(session: Session, worker: Worker | None, mapping: Mapping) ->
 
     if not session.is_job:
         if desk.classes.into != old.into:
-            # A label is unlearnt by the classes that it was learnt by.
-            session.learn([r._replace(after=Finding()) for r in revisions])
+            # Take the labels back under the old classes, merge, and count them again.
+            no_label = Finding()
+            session.learn([r._replace(after=no_label) for r in revisions])
             session.policy.merge_classes(np.array(desk.classes.into))
-            session.learn([r._replace(before=Finding()) for r in revisions])
+            session.learn([r._replace(before=no_label) for r in revisions])
         _rename_in_settings(session, old)
-        _put_in_force(session, worker)
+        _check_and_apply(session, worker)
     session.add_change("rename", session.version, repr(changed))
 
 
@@ -291,10 +302,11 @@ def _rename_in_settings(session: Session, old: Classes) -> None:
     }
     if isinstance(values["audit"], dict):
         # A class that the dict leaves out has a rate too, which may be the highest.
-        named = set(map(classes.place, values["audit"]))
-        own = set(map(old.place, values["audit"]))
+        listed_after_merge = set(map(classes.place, values["audit"]))
+        listed_before = set(map(old.place, values["audit"]))
         for name in old.known:
-            if classes.place(name) in named and old.place(name) not in own:
+            was_listed = old.place(name) in listed_before
+            if classes.place(name) in listed_after_merge and not was_listed:
                 values["audit"][name] = Options().audit
     for name, level in values.items():
         values[name] = renamed_level(
@@ -303,14 +315,14 @@ def _rename_in_settings(session: Session, old: Classes) -> None:
     session.options = session.options.with_values(values)
 
 
-def _put_in_force(session: Session, worker: Worker | None) -> None:
-    """Check the settings against this worker's model, and against the one in use."""
+def _check_and_apply(session: Session, worker: Worker | None) -> None:
+    """Check the settings against this worker's model and the one in use, and apply them."""
     if worker is not None:
-        Setup.read(worker, session)
-    open_accounts(session, strict=True)
+        Setup.read(worker, session)  # This raises if they do not fit.
+    give_limits_to_policy(session, strict=True)
 
 
-def open_accounts(session: Session, *, strict: bool) -> None:
+def give_limits_to_policy(session: Session, *, strict: bool) -> None:
     """Give the policy the limits of the version in use, whose traits the store has.
 
     `strict` refuses a limit on the misses of a class that this version lacks.

@@ -149,11 +149,11 @@ def _decide(session: Session, setup: Setup, rows: Rows) -> dict[str, list]:
     routed = policy.route(rows.batch, setup.settings, model=model, places=places)
     if routed.stopped:
         session.warnings.append(routed.stopped)
-        session.news.append(
+        session.log_messages.append(
             (logging.WARNING, routed.stopped.removeprefix("The queue ")[:-1])
         )
     elif was_stopped and not policy.stopped(session.desk.classes.names):
-        session.news.append((logging.INFO, "has started to answer again"))
+        session.log_messages.append((logging.INFO, "has started to answer again"))
 
     decisions, opinion = routed.decisions, routed.decisions.opinion
     abstained, audit = decisions.codes == len(places), routed.columns["audit"]

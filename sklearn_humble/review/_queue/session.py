@@ -21,7 +21,7 @@ logger = logging.getLogger("sklearn_humble.review")
 
 Noted: TypeAlias = tuple[Sequence[bytes], Verdicts]  # rows as the policy counts them
 
-_NEWS = {
+_LOG_MESSAGES = {
     "start": "begins with version {version!r} and {settings}",
     "swap": "swaps to version {version!r}",
     "rollback": "goes back to version {version!r}",
@@ -39,7 +39,9 @@ class Session:
         self.tables = tables
         self.options = StoredOptions.from_json(tables.header.settings)
         self.desk = Desk(tables, second_opinion=self.options.value("second_opinion"))
-        self.news: list[tuple[int, str]] = []  # for the log, once they are committed
+        self.log_messages: list[
+            tuple[int, str]
+        ] = []  # for the log, once they are committed
         self.warnings: list[str] = []
 
     @cached_property
@@ -64,7 +66,7 @@ class Session:
         change = Change(now(), version, self.options.to_text(), kind, detail)
         self.tables.add_change(change)
         level = logging.WARNING if kind == "pause" else logging.INFO
-        self.news.append((level, _NEWS[kind].format(**change._asdict())))
+        self.log_messages.append((level, _LOG_MESSAGES[kind].format(**change._asdict())))
 
     def learn(self, revisions: Sequence[Revision]) -> None:
         """Tell the policy how people's findings have changed."""
@@ -97,13 +99,13 @@ def open_session(
         session = Session(tables)
         yield session
         if quiet:
-            session.warnings, session.news = [], []
+            session.warnings, session.log_messages = [], []
         for message in session.warnings:
             warn(message)  # Before the commit, so that one which is raised changes nothing.
         if write:
             session.save()
-    for level, news in session.news:
-        logger.log(level, "The queue %r %s.", store.name, news)
+    for level, message in session.log_messages:
+        logger.log(level, "The queue %r %s.", store.name, message)
 
 
 def as_verdicts(findings: Sequence[Finding]) -> Verdicts:

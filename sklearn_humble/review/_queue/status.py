@@ -13,7 +13,7 @@ from .._desk.counts import Counts
 from .._desk.desk import Finding
 from .._desk.times import as_times
 from .._store.schema import STATES, Period
-from .changes import open_accounts
+from .changes import give_limits_to_policy
 from .forgetting import QUARTER_HOUR
 from .session import Noted, Session, as_verdicts
 
@@ -54,7 +54,7 @@ def read_status(session: Session, period: Period) -> Status:
         job = json.loads(tables.header.job).get("status", {})
     elif len(counts.last_routed) > 1 and period == Period():
         # The last call may have been an older version's, which lacks a limited class.
-        open_accounts(session, strict=False)
+        give_limits_to_policy(session, strict=False)
     estimates = policy.status(np.array(desk.classes.names), sums)
     first, last, oldest = as_times(
         [counts.first, counts.last, tables.first_waiting(period)]

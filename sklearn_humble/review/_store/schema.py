@@ -180,7 +180,7 @@ class Record(NamedTuple):
     threshold: float | None
     group_json: str | None
     audit: int
-    chance: float | None
+    chance: float | None  # with which its label was asked for
     priority: float | None
     candidates: bytes | None  # the likeliest classes, with their probabilities
     note: bytes | None  # what the policy needs to count the row's label
