@@ -141,14 +141,11 @@ def test_databases_of_later_releases_still_open(path, tmp_path):
     retry = queue.route(X[25:], expected["retry"]["id"])
     assert {name: retry[name].tolist() for name in expected["retry"]} == expected["retry"]
     records = queue.records()
-    records["earlier_labels"] = np.char.replace(
-        records["earlier_labels"].astype(str), ', "withdrawn": false', ""
-    )
     for name, column in expected["records"].items():
         assert records[name].astype(str).tolist() == column
-    # Audits that were skipped or still wait count against the answers.
-    for name in ("risk", "risk_low", "risk_high"):
-        expected["status"][name] = queue.status()[name]
+    if path.parent.name == "0.4.0":  # It left out the audits that were skipped or waited.
+        for name in "risk", "risk_low", "risk_high":
+            expected["status"][name] = queue.status()[name]
     for status in queue.status(), queue.status(start="2001-01-01"):
         figures = {name: status[name] for name in expected["status"]}
         assert figures == pytest.approx(expected["status"], nan_ok=True)

@@ -162,16 +162,18 @@ def _other_opinions(record: Record, classes: Classes) -> str:
         return "[]"
     opinions = opinions_of(record)
     stands = settle(opinions, classes).stands
-    entries = [
-        {
+    entries = []
+    for opinion in opinions:
+        if opinion is stands:
+            continue
+        entry = {
             "label": classes.label_of(opinion.label),
             "reviewer": opinion.reviewer,
             "labelled_at": f"{np.datetime64(opinion.given_at, 'us')}Z",
-            "withdrawn": opinion.is_withdrawn,
         }
-        for opinion in opinions
-        if opinion is not stands
-    ]
+        if opinion.is_withdrawn:
+            entry["withdrawn"] = True
+        entries.append(entry)
     return json.dumps(entries, ensure_ascii=False)
 
 

@@ -585,8 +585,8 @@ class ReviewQueue(Versioned):
                 The label that stands, and who gave it or skipped the row, and when; or
                 None and NaT.
             earlier_labels
-                A list in JSON of every other label and skip, with the same three fields
-                and whether it was ``withdrawn``.
+                A list in JSON of every other label and skip, with the same three fields.
+                One that was taken back also has ``withdrawn``.
         """
         states = list(STATES if state is None else np.atleast_1d(state).tolist())
         for name in states or [state]:

@@ -39,9 +39,8 @@ class Session:
         self.tables = tables
         self.options = StoredOptions.from_json(tables.header.settings)
         self.desk = Desk(tables, second_opinion=self.options.value("second_opinion"))
-        self.log_messages: list[
-            tuple[int, str]
-        ] = []  # for the log, once they are committed
+        # Each with its level. They are logged once the transaction is committed.
+        self.log_messages: list[tuple[int, str]] = []
         self.warnings: list[str] = []
 
     @cached_property
