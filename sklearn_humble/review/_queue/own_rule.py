@@ -102,7 +102,7 @@ def _labels(model: Estimator, X: Features, cases: Cases) -> np.ndarray:
 def _set_rule(rule: Estimator, X: Features, y: np.ndarray | None) -> None:
     """Meet a fitted wrapper's target on new rows, in place and with no training."""
     if isinstance(rule, ThresholdAbstainer):
-        rule.__dict__ = vars(rule.retune(X, y))  # So its place in a pipeline stays.
+        rule.__dict__.update(vars(rule.retune(X, y)))  # So it stays in its pipeline.
     elif isinstance(rule, CascadeAbstainer):
         stages, trained = rule.stages, rule.estimators_
         rule.stages = [(name, FrozenEstimator(stage)) for name, stage in trained.items()]
