@@ -26,6 +26,7 @@ class ScoredRows(NamedTuple):
     true: np.ndarray  # the number of the true class, where the labels are known
     group: np.ndarray  # by the parameter `by`
     unit: np.ndarray  # rows of one unit, such as a patient, are not independent
+    original: np.ndarray  # a number that only the copies of one row share
     time: np.ndarray  # ranks, if a guarantee is set on rows in time order; else all 0
     fold: np.ndarray  # which model scored the row
     held_out: np.ndarray  # False if that model was trained on it; only a budget has such
@@ -46,6 +47,7 @@ class ScoredRows(NamedTuple):
             true=zeros,
             group=zeros,
             unit=np.arange(n_rows),
+            original=np.arange(n_rows),
             time=zeros,
             fold=np.full(n_rows, FINAL_MODEL),
             held_out=np.ones(n_rows, dtype=bool),
@@ -91,11 +93,14 @@ class ScoredRows(NamedTuple):
     def one_of_each_unit(self) -> "ScoredRows":
         """Return a random row of each unit. Those are independent, if the units are.
 
-        The draw looks at nothing but the units, and is the same on every run.
+        The draw looks at nothing but the units, and is the same on every run. Drawn rows
+        that are copies of each other count once.
         """
         shuffled = np.random.default_rng(0).permutation(self.n_rows)
         _, firsts = np.unique(self.unit[shuffled], return_index=True)
-        return self.take(np.sort(shuffled[firsts]))
+        drawn = np.sort(shuffled[firsts])
+        _, firsts = np.unique(self.original[drawn], return_index=True)
+        return self.take(drawn[np.sort(firsts)])
 
     def all_answered_with(self, label: int) -> "ScoredRows":
         """Return the rows as a low cut sees them, all guessed to be one of two classes.

@@ -174,8 +174,9 @@ class _Search:
 
     def warn(self) -> None:
         """Warn of the limits that do not act as the user will expect."""
+        n_classes = len(self.layout.classes)
         for cell in self.cells:
-            if cell.kind != "max_risk" or not cell.reaches_below_half(self.table.shape[1]):
+            if cell.kind != "max_risk" or not cell.reaches_below_half(n_classes):
                 continue
             if not self.scale.is_binary_chance:
                 warn_of_no_low_cut()

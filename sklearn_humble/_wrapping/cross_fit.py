@@ -129,7 +129,7 @@ def make_splits(
     rows = np.arange(len(job.y))
     numbers = group_numbers(groups, np.ones(len(rows), bool))
     copies = None
-    if groups is None and (guarantee or is_number_of_folds(cv)):
+    if guarantee or (groups is None and is_number_of_folds(cv)):
         copies = job.copies()
 
     if is_number_of_folds(cv):
@@ -144,7 +144,13 @@ def make_splits(
         _check_groups_are_whole(splits, numbers, cv)
     _check_splits(splits, cv, len(rows))
     if guarantee and copies is not None:
-        splits = counted_once(splits, copies)
+        if groups is None:
+            splits = counted_once(splits, copies)
+        else:  # All rows of a held-out group stay, since one of them will be drawn.
+            splits = [
+                (train[~np.isin(copies[train], copies[test])], test)
+                for train, test in splits
+            ]
         _check_splits(splits, cv, len(rows))
     return splits
 

@@ -61,8 +61,8 @@ def known_rows(
     """Return what is known of the rows before they are scored.
 
     That is their weights, and for a guarantee their times and which are not independent.
-    Copies are looked for only if the rows `are_new` to a fitted model, since the splits
-    of a guarantee count each once already.
+    Unless the rows `are_new` to a fitted model, they will be split, and without `groups`
+    the splits of a guarantee count copies once already.
     """
     rows = ScoredRows.unscored(weight)
     if not target.is_guarantee:
@@ -72,11 +72,13 @@ def known_rows(
         # Rows of one time keep their order, so that coarse times make periods too.
         rows = rows._replace(time=np.argsort(np.argsort(times, kind="stable")))
     units = group_numbers(groups, np.ones(len(weight), dtype=bool))
-    if units is None and are_new:
-        units = job.copies()
-    if units is None:
-        return rows
-    return rows._replace(unit=units)
+    if units is not None:
+        rows = rows._replace(unit=units)
+    if are_new or units is not None:
+        copies = job.copies()
+        if copies is not None:
+            rows = rows._replace(original=copies)
+    return rows
 
 
 def true_codes(y: np.ndarray | None, classes: np.ndarray) -> np.ndarray | None:

@@ -81,7 +81,8 @@ def test_no_patient_is_in_both_training_and_calibration(make, n_groups):
     noise = np.random.default_rng(1).normal(size=(600, 3))[patient]
     names = [f"patient {number}" for number in patient]
     # A neighbour of the same patient would always be right.
-    model = make(KNeighborsClassifier(3)).fit(np.c_[3 * marker, noise], y, groups=names)
+    model = make(KNeighborsClassifier(3)).set_params(random_state=0)
+    model.fit(np.c_[3 * marker, noise], y, groups=names)
     assert model.operating_point_.risk > 0.1
     assert (limits_of(model).n_rows, limits_of(model).one_per_group) == (n_groups, True)
 
@@ -102,3 +103,14 @@ def test_copies_of_new_rows_count_once():
     frozen = FrozenEstimator(LogisticRegression().fit(X, y))
     model = ThresholdAbstainer(frozen, max_risk=0.2).fit(np.tile(X, (3, 1)), np.tile(y, 3))
     assert (limits_of(model).n_rows, limits_of(model).one_per_group) == (500, False)
+
+
+@pytest.mark.filterwarnings("ignore:No threshold can be certified")
+def test_copies_in_different_groups_do_not_flatter_a_model():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(700, 3)), rng.integers(2, size=700)
+    rows, customer = rng.permutation(2100) % 700, np.arange(2100) // 2
+    model = ThresholdAbstainer(KNeighborsClassifier(1), max_risk=0.2, random_state=0)
+    assert model.fit(X[rows], y[rows], groups=customer).threshold_ == np.inf
+    model.set_params(estimator=FrozenEstimator(LogisticRegression().fit(X, y)))
+    assert limits_of(model.fit(X[rows], y[rows], groups=np.arange(2100))).n_rows == 700

@@ -216,7 +216,9 @@ def test_a_rule_around_a_limit_refuses_to_drop_it(wrap):
 def test_a_target_that_misses_most_of_a_rare_class_says_so(target):
     with pytest.warns(UserWarning, match=r"'ill' is .* [6-9]\d% .* max_miss=\{'ill'"):
         ThresholdAbstainer(LogisticRegression(), random_state=0, **target).fit(X, y)
-    ThresholdAbstainer(LogisticRegression(), gamma=0.97).fit(X, y)  # It misses few.
+    ThresholdAbstainer(LogisticRegression(), gamma=0.97, random_state=0).fit(
+        X, y
+    )  # It misses few.
 
 
 @pytest.mark.filterwarnings("ignore:The class 'ill'")
@@ -232,9 +234,10 @@ def test_thresholds_are_readable_and_a_blind_guess_is_still_abstained_on():
     assert model.threshold_["ill"] == model.operating_point_.threshold["ill"] == 0.5
     assert initials(model.predict([0.5, 0.5000001])) == "ai"
     assert ThresholdAbstainer("precomputed", coverage=1).fit(CHANCE).threshold_ == 0.5
-    cascade = CascadeAbstainer([("a", LogisticRegression())], gamma=0.51).fit(
-        X, X[:, 0] > 0
+    always_right = FrozenEstimator(
+        LogisticRegression(C=1e6).fit([[-1], [1]], [False, True])
     )
+    cascade = CascadeAbstainer([("a", always_right)], gamma=0.51).fit(X, X[:, 0] > 0)
     assert cascade.thresholds_ == {"a": 0.5}
     assert not limits_of(cascade).overridden
 
