@@ -50,6 +50,8 @@ def check_labels(y: Any, name: str = "y") -> np.ndarray:
     if y.dtype == object:
         types = set(map(type, y))
         if all(issubclass(kind, str) for kind in types):
+            if np.str_ in types:  # It would be shown as np.str_("ill").
+                return y.astype(str).astype(object)
             return y
         if not all(issubclass(kind, Real | np.bool_) for kind in types):
             raise ValueError(

@@ -304,3 +304,8 @@ def test_the_advice_for_a_booster():
     ) as error:
         ThresholdAbstainer(FrozenEstimator(Booster())).fit(X, y)
     assert "Calibrated" not in str(error.value)
+
+
+def test_a_list_of_numpys_strings_gives_plain_keys():
+    model = ThresholdAbstainer("precomputed", **LIMITS).fit(CHANCE, list(y))
+    assert set(map(type, model.threshold_)) == {str}
