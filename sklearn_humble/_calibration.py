@@ -1,6 +1,7 @@
 """From log-probabilities to honest ones: for the network, the blend and the queue.
 
-With M opinions of each row, and u, the logit of the network's abstain output:
+An *opinion* is one model's log-probabilities. With M opinions of each row, and u, the logit
+of the network's abstain output:
 
     w = sigmoid(slope * u + offset)
     proba = (1 - w) * softmax(bias + sum of weight * log p) + w / K
@@ -34,7 +35,10 @@ def parts_of(calibration: np.ndarray, n_classes: int) -> tuple[np.ndarray, ...]:
 
 
 def uncalibrated(n_classes: int, gated: bool = True) -> np.ndarray:
-    """Return the calibration that gives a network's p + a / K, or one that ignores a."""
+    """Return the calibration that gives a network's p + a / K, or one that ignores a.
+
+    p and a are its softmax's shares for the classes and for abstention.
+    """
     if gated:
         slope, offset = 1.0, 0.0
     else:

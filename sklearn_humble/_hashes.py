@@ -20,7 +20,15 @@ import joblib
 import numpy as np
 from scipy import sparse
 
-from ._inputs.cells import MISSING, NUMBER, TEXT, parse, text_of, times_in_seconds
+from ._inputs.cells import (
+    EXACT_INTEGERS,
+    MISSING,
+    NUMBER,
+    TEXT,
+    parse,
+    text_of,
+    times_in_seconds,
+)
 from ._inputs.containers import (
     as_array,
     chunks,
@@ -33,7 +41,6 @@ from ._inputs.types import Features, Matrix
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # Its multiples spread evenly over 64 bits.
 SEALED_BITS = 32
-_EXACT_FLOATS = 2**53  # From here on, a float may be another integer, rounded.
 _CELLS_AT_ONCE = 2**16
 _LONG_VECTOR = 64  # More numbers than this in one cell are too slow to read one by one.
 _SEQUENCES = (list, tuple, np.ndarray)
@@ -56,11 +63,6 @@ def sealed(hashes: np.ndarray) -> np.ndarray:
         for start in range(0, len(data), 8)
     ]
     return np.frombuffer(b"".join(digests), "<u4").astype(np.uint64)
-
-
-def number_equal_rows(X: Features) -> np.ndarray:
-    """Return (n_rows,) numbers from 0, which two rows share if their cells are equal."""
-    return np.unique(hash_rows(X), return_inverse=True)[1]
 
 
 def hash_rows(
@@ -148,7 +150,7 @@ def _codes(cells: np.ndarray, exact: bool) -> np.ndarray:
     """Return a uint64 for each cell: the bits of a number, or a digest of anything else."""
     if cells.dtype.kind in "mM":
         cells = times_in_seconds(cells)[1]
-    if exact and cells.dtype.kind in "iu" and (abs(cells) >= _EXACT_FLOATS).any():
+    if exact and cells.dtype.kind in "iu" and (abs(cells) >= EXACT_INTEGERS).any():
         cells = cells.astype(object)
     if cells.dtype.kind in "biuf":
         return _bits(cells, exact)
@@ -174,7 +176,7 @@ def _bits(numbers: np.ndarray, exact: bool) -> np.ndarray:
 
 def _read(cell: object, exact: bool) -> tuple[float, int]:
     """Return (the cell as a number, 0), or else (0, its digest). Missing is NaN."""
-    if isinstance(cell, int | float) and not abs(cell) >= _EXACT_FLOATS:
+    if isinstance(cell, int | float) and not abs(cell) >= EXACT_INTEGERS:
         return cell, 0
     if exact and isinstance(cell, str):
         return 0, _digest(text_of(cell))
@@ -183,7 +185,7 @@ def _read(cell: object, exact: bool) -> tuple[float, int]:
     kind, number = parse(cell)
     if kind == TEXT:
         return 0, _object_digest(cell) if exact else _digest(text_of(cell))
-    if exact and isinstance(cell, Integral | Decimal) and abs(number) >= _EXACT_FLOATS:
+    if exact and isinstance(cell, Integral | Decimal) and abs(number) >= EXACT_INTEGERS:
         return 0, _digest(str(cell))
     return number, 0
 

@@ -13,7 +13,7 @@ from ._encode.time_order import find_times
 from ._folds import assign_folds
 from ._folds.copies import find_copies
 from ._guard.neighbors import MAX_ROWS, TIME_BLOCKS, Neighbors, fit_neighbors
-from ._guard.reading import for_the_guard
+from ._guard.reading import recode_in_place
 from ._guard.space import ColumnRoles
 from ._inputs.checks import check_number, draw_seed, warn
 from ._inputs.containers import take_rows
@@ -267,7 +267,7 @@ class NoveltyAbstainer(BaseWrapper):
         table, matrix = fit_table(self, raw, self.categorical_features, texts)
         sample = check_random_state(self.random_state).permutation(len(y)) < MAX_ROWS
         matrix, codes = matrix[sample], np.unique(y[sample], return_inverse=True)[1]
-        self._table = for_the_guard(table, matrix, raw.take(sample), codes)
+        self._table = recode_in_place(table, matrix, raw.take(sample), codes)
         roles = ColumnRoles(
             n_levels={i: reader.n_levels for i, reader in self._table.categories.items()},
             dates=table.date_columns,

@@ -13,7 +13,7 @@ from ._inputs.checks import check_number
 from ._inputs.labels import check_same_type
 from ._inputs.plain import saved
 from ._inputs.types import Label, Labels
-from .metrics._outcomes import Outcomes, check_marker, read_outcomes
+from .metrics._outcomes import RowOutcomes, check_marker, read_outcomes
 
 __all__ = ["DriftMonitor"]
 
@@ -26,7 +26,7 @@ _RISES = 2.0 ** np.arange(-6, 3)
 _HEAD_START = 100
 # A limit of 0 has no log-odds. Raising it can only make an alarm rarer.
 _LEAST_LIMIT = 1e-12
-_CHUNK = 2**14  # Outcomes that are tested at once, which bounds the memory.
+_CHUNK = 2**14  # RowOutcomes that are tested at once, which bounds the memory.
 _MOST_BLOCKS = 512
 
 
@@ -177,7 +177,7 @@ class DriftMonitor(Versioned):
                     "the evidence so far is about the old value. Start a new DriftMonitor."
                 )
 
-    def _record(self, batch: Outcomes) -> None:
+    def _record(self, batch: RowOutcomes) -> None:
         every, audited = np.ones_like(batch.answered), batch.answered & batch.labelled
         rows = int(self._tally.sums[0].sum()) + np.arange(len(every))
         # For each event: its alarm, the rows where it happened, and those where it could.

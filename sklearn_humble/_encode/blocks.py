@@ -3,6 +3,7 @@
 Each block knows its own inputs: how they are computed, which column of X is behind each,
 and their monotonic constraints. So the layout of all the inputs is just a list of blocks,
 which `encoder.py` makes. ``export/_encoder.py`` has one converter for each kind of block.
+`embedding.py` says what ramps and whitened features are.
 """
 
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from .scaling import Scaling
 MIXED = -1  # In `Block.columns`, an input that draws on several columns.
 
 
-class Batch(NamedTuple):
+class BlockInput(NamedTuple):
     """Some rows, in the forms from which the blocks compute their inputs."""
 
     matrix: Matrix  # A number for each cell of X; categories as their codes.
@@ -29,7 +30,7 @@ class Batch(NamedTuple):
 class Block:
     """Some neighbouring inputs of a model. The properties have one entry for each."""
 
-    def transform(self, batch: Batch) -> Matrix:
+    def transform(self, batch: BlockInput) -> Matrix:
         """Return the (rows, inputs) values."""
         raise NotImplementedError
 
@@ -45,7 +46,7 @@ class Block:
 
     @property
     def groups(self) -> np.ndarray:
-        """Number, from 0, the inputs that say one thing together, as a feature's ramps."""
+        """Ids from 0, shared by inputs that belong together, such as a feature's ramps."""
         return np.zeros(len(self.columns), np.intp)
 
 
@@ -55,7 +56,7 @@ class OneHot(Block):
 
     indicators: Indicators
 
-    def transform(self, batch: Batch) -> np.ndarray:
+    def transform(self, batch: BlockInput) -> np.ndarray:
         return self.indicators.inputs(batch.matrix)
 
     @property
@@ -75,7 +76,7 @@ class BinaryOneHot(OneHot):
     The trees' own handling of categories stops at 255 levels, and is lost in ONNX.
     """
 
-    def transform(self, batch: Batch) -> np.ndarray:
+    def transform(self, batch: BlockInput) -> np.ndarray:
         return super().transform(batch) > 0
 
 
@@ -85,7 +86,7 @@ class TargetShares(Block):
 
     encoding: TargetEncoding
 
-    def transform(self, batch: Batch) -> np.ndarray:
+    def transform(self, batch: BlockInput) -> np.ndarray:
         return self.encoding.inputs(batch.matrix, batch.folds)
 
     @property
@@ -113,7 +114,7 @@ class EmbeddedNumbers(_OfNumbers):
 
     embedding: Embedding
 
-    def transform(self, batch: Batch) -> np.ndarray:
+    def transform(self, batch: BlockInput) -> np.ndarray:
         return self.embedding.inputs(batch.numbers)
 
     @property
@@ -142,7 +143,7 @@ class ScaledNumbers(_OfNumbers):
     bias, which is not counted as an input.
     """
 
-    def transform(self, batch: Batch) -> Matrix:
+    def transform(self, batch: BlockInput) -> Matrix:
         return batch.numbers
 
     @property
@@ -165,7 +166,7 @@ class ScaledNumbers(_OfNumbers):
 class RawNumbers(_OfNumbers):
     """The numeric features as they are, with NaN for a missing one, for trees."""
 
-    def transform(self, batch: Batch) -> np.ndarray:
+    def transform(self, batch: BlockInput) -> np.ndarray:
         # A constant says nothing, and scikit-learn's trees fail on a column with no value.
         return np.where(self.scaling.informs, batch.numbers, 0)
 

@@ -31,7 +31,7 @@ _SMOOTHING = 10  # A target encoding is shrunk towards the mean by this many row
 
 
 class Level(NamedTuple):
-    """One category of a training column."""
+    """One category of a training column. "Level" and "category" mean the same here."""
 
     names: list[str]  # Its own spelling, and then any other, such as "7" for "07".
     n_rows: int
@@ -55,12 +55,12 @@ class CategoryReader(Reader):
         filled = [level for level in levels if not level.is_missing]
         n_cells = sum(level.n_rows for level in filled)
         n_unique = sum(level.n_rows == 1 for level in filled)
-        is_named = not column.is_categorical and warn_of_a_format(column)
+        has_warned = not column.is_categorical and warn_of_a_format(column)
         if n_unique <= max(FEWEST_IDS, n_cells / 2):
             names = [level.names[0] for level in filled]
             warn_of_lookalikes(names, f"Column {column.name!r}")
-            return cls(number_levels(levels, _FEWEST_ROWS))
-        if not is_named:
+            return cls(level_codes(levels, _FEWEST_ROWS))
+        if not has_warned:
             warn(
                 f"Column {column.name!r} looks like ids or free text: {n_unique:,} of its "
                 f"{n_cells:,} values, such as {filled[-1].names[0][:40]!r}, occur once. "
@@ -68,7 +68,7 @@ class CategoryReader(Reader):
                 "text, or parse it if it holds numbers or dates."
             )
         fewest = max(_FEWEST_ROWS, _COMMON_AMONG_IDS * len(column.values))
-        return cls(number_levels(levels, fewest), IDS)
+        return cls(level_codes(levels, fewest), IDS)
 
     def read(self, column: Column) -> np.ndarray:
         cells, places = column.distinct
@@ -137,7 +137,7 @@ def count_levels(column: Column) -> list[Level]:
     return [Level(all_names[name], n_rows[name]) for name in ranked]
 
 
-def number_levels(levels: list[Level], fewest: float) -> dict[str, int]:
+def level_codes(levels: list[Level], fewest: float) -> dict[str, int]:
     """Give a code to the spellings of each category that has at least `fewest` rows."""
     kept = [level for level in levels if level.n_rows >= fewest]
     codes = {level.names[0]: code for code, level in enumerate(kept)}

@@ -43,7 +43,7 @@ class Column:
 
     name: object
     values: np.ndarray  # (rows,) of any dtype.
-    has_zone: bool = False  # NumPy's dates have none, so these are in UTC.
+    has_zone: bool = False  # NumPy's dates have no time zone, so `values` are then UTC.
     is_categorical: bool = False  # By its dtype, or by the user's word.
     is_text: bool | None = None  # By the user's word, if there is any.
     is_document: bool = False  # Whether it came alone, as one text for each row.
@@ -101,8 +101,8 @@ class Column:
         return Parsed(numbers, {kind: [present[0]]})
 
     @cached_property
-    def measure(self) -> str | None:
-        """The one kind of number or time that it holds.
+    def numeric_kind(self) -> str | None:
+        """The one kind of number or time that the column holds, such as NUMBER or DATE.
 
         It is None for text and categories, and MISSING for a column without values.
         """
@@ -152,7 +152,7 @@ class Reader:
         raise NotImplementedError
 
     def admit(self, column: Column) -> "Reader":
-        """Return a reader that refuses none of these rows, after a fit on some."""
+        """Return a reader that refuses none of these rows. It was fitted on only some."""
         return self
 
     def extend(self, column: Column) -> "Reader":

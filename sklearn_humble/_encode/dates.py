@@ -30,9 +30,9 @@ class DateReader(NumberReader):
 
     @classmethod
     def recognise(cls, column: Column) -> Reader | None:
-        if column.measure not in (DATE, MOMENT):
+        if column.numeric_kind not in (DATE, MOMENT):
             return None
-        return cls(column.measure).admit(column)
+        return cls(column.numeric_kind).admit(column)
 
 
 @saved
@@ -40,7 +40,7 @@ class DateReader(NumberReader):
 class UnixTimeReader(DateReader):
     """Reads numbers as dates. Only the column that the rows follow in time is read so."""
 
-    unit: float = 1.0  # How many of them make a second.
+    unit: float = 1.0  # How many of the column's units make a second.
 
     def read(self, column: Column) -> np.ndarray:
         return super().read(column).astype(np.float64) / self.unit

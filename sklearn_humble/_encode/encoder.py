@@ -1,8 +1,12 @@
 """The fitted encoder: all that happens to X before a model sees it.
 
-It works in two steps. `Encoder.read` gives the *matrix*: a number for each cell of X, and
+It works in two steps. `Encoder.read` gives the *matrix*: one float for each cell of X, and
 then the text model's K logits if there is text. `Encoder.inputs` turns any rows of the
 matrix into what the network sees, by the list in `Encoder.blocks`.
+
+Between the two lie the *numeric features*: the matrix's columns that are no categories, and
+the cycles of its dates. An *input* is one column of what a model sees. K counts the
+classes, and a *stream* is a run of `partial_fit`.
 """
 
 from dataclasses import dataclass, field, replace
@@ -20,9 +24,9 @@ from .._inputs.plain import saved
 from .._inputs.types import Estimator, Features, Matrix
 from .blocks import (
     MIXED,
-    Batch,
     BinaryOneHot,
     Block,
+    BlockInput,
     EmbeddedNumbers,
     OneHot,
     RawNumbers,
@@ -44,7 +48,7 @@ from .screening import FEW_COLUMNS, useful_columns
 from .table import Table
 from .text import documents, main_texts
 from .text_model import TextModel, fit_text_model, tells_of_label
-from .trends import follow_time
+from .trends import drop_or_clip_trends
 
 _FAINT = 0.25  # The most that a muted text says, as a share of what a real one does.
 
@@ -62,7 +66,7 @@ class TrainingSet:
     table: Table
     raw: RawTable
     X: Matrix  # The table's matrix.
-    y: np.ndarray  # Class numbers.
+    y: np.ndarray  # Places in `classes_`.
     n_classes: int
     weight: np.ndarray
     rows: np.ndarray  # Their places among all the rows that `fit` got.
@@ -171,11 +175,14 @@ class Encoder:
     def inputs(
         self, X: Matrix, dtype: type = np.float32, folds: np.ndarray | None = None
     ) -> Matrix:
-        """Return the (rows, inputs + 1) values. Training rows come with their `folds`."""
+        """Return the (rows, inputs + 1) values, of which the last is a 1 for the bias.
+
+        Training rows come with their `folds`, to get out-of-fold target encodings.
+        """
         scaled = self.scaling.inputs(self.features.of(X))
         if isinstance(scaled, np.ndarray) or self.embedding is not None:
             scaled = scaled.astype(dtype, copy=False)
-        batch = Batch(X, scaled, folds)
+        batch = BlockInput(X, scaled, folds)
         parts = [block.transform(batch) for block in self.blocks]
         if len(parts) == 1:  # Only then do sparse rows stay sparse.
             return parts[0]
@@ -183,7 +190,7 @@ class Encoder:
 
     def tree_inputs(self, X: Matrix, folds: np.ndarray | None = None) -> np.ndarray:
         """Return the (rows, inputs) of trees. Training rows come with their `folds`."""
-        batch = Batch(X, self.features.of(dense(X)), folds)
+        batch = BlockInput(X, self.features.of(dense(X)), folds)
         parts = [block.transform(batch) for block in self.tree_blocks]
         return np.concatenate(parts, axis=1, dtype=np.float64)
 
@@ -196,8 +203,8 @@ class Encoder:
         return np.where(columns < self.n_columns, columns, MIXED)
 
     @property
-    def n_numbers(self) -> int:
-        """The number of numeric features that come from X itself, and not from a text."""
+    def n_numeric_features(self) -> int:
+        """How many numeric features come from X itself, and not from the text model."""
         return int((self.feature_columns != MIXED).sum())
 
     @property
@@ -213,15 +220,15 @@ class Encoder:
         return np.concatenate([block.signs for block in self.blocks]).astype(np.int8)
 
     @property
-    def number_inputs(self) -> np.ndarray:
+    def numeric_inputs(self) -> np.ndarray:
         """The place among the inputs of each scaled feature, in the last block."""
         n_before = sum(len(block.columns) for block in self.blocks[:-1])
         return n_before + np.arange(len(self.scaling.scale))
 
     @property
     def input_groups(self) -> np.ndarray:
-        """Number the inputs that belong together, such as one feature's ramps."""
-        # The first numbers are kept for indicators, since a stream may yet add some.
+        """An id for each input, shared by those that come from one feature or column."""
+        # The first ids are kept for indicators, since a stream may yet add some.
         n_taken = 0
         if self.table.readers:
             n_taken = self.width
@@ -290,12 +297,12 @@ def fit_encoder(
     features, categories, set_aside = _choose_columns(data, text_model, screen)
 
     # 3. The inputs that they give.
-    numbers = features.of(data.X)
+    values = features.of(data.X)
     signs = feature_signs(data.signs, features, data.X.shape[1])
-    scaling = replace(fit_scaling(numbers), signs=signs)
+    scaling = replace(fit_scaling(values), signs=signs)
     embedding = None
     if not plain:
-        embedding = fit_embedding(numbers, scaling)
+        embedding = fit_embedding(values, scaling)
     encoder = Encoder(
         table=data.table,
         n_columns=n_columns,
@@ -325,7 +332,7 @@ def feature_signs(
 def _split(
     data: TrainingSet, n_folds: int, seed: int, copies: np.ndarray | None
 ) -> TrainingSet:
-    """Give the rows their folds. Rows with one number in `copies` share a fold."""
+    """Give the rows their folds. Rows with the same id in `copies` share a fold."""
     folds = assign_folds(
         data.y,
         n_folds,
@@ -363,10 +370,10 @@ def _choose_columns(
 ) -> tuple[NumericFeatures, dict[int, CategoryReader], dict[int, str]]:
     """Return the numeric features, the columns of categories, and why others are left."""
     table, X, width = data.table, data.X, data.X.shape[1]
-    categories, numbers = table.categories, None
+    categories, numeric_columns = table.categories, None  # None stands for all columns.
     if categories:
-        numbers = np.delete(np.arange(width), list(categories))
-    features = NumericFeatures(numbers, np.array(table.date_columns, np.intp))
+        numeric_columns = np.delete(np.arange(width), list(categories))
+    features = NumericFeatures(numeric_columns, np.array(table.date_columns, np.intp))
 
     set_aside = {}
     for place, position in enumerate(table.text_columns):
@@ -374,7 +381,9 @@ def _choose_columns(
             set_aside[position] = _NO_LINK
 
     if data.times is not None:
-        kept = follow_time(X, data.y, data.weight, data.times, features, list(categories))
+        kept = drop_or_clip_trends(
+            X, data.y, data.weight, data.times, features, list(categories)
+        )
         set_aside |= dict.fromkeys(_lost_columns(features, kept, width), TREND)
         features = kept
 

@@ -37,7 +37,7 @@ _FEW_BANDS = 10  # So few values, each in so many rows, lose nothing as categori
 def formatted_cell(column: Column) -> str | None:
     """Return one cell, if most of the distinct texts look like numbers or dates."""
     cells = column.parsed.cells_by_kind.get(TEXT, [])
-    if column.measure is None:  # The column has no plain numbers to speak of.
+    if column.numeric_kind is None:  # The column has no plain numbers to speak of.
         n_bands = min(_FEW_BANDS, len(column.values) / _FEW_BANDS)
         if len(cells) <= max(2, n_bands):  # Such as "18-29" and "30-44".
             return None
@@ -64,7 +64,7 @@ def warn_of_a_format(column: Column) -> bool:
     if cell is None:
         return False
     read_as = "categories"
-    if column.measure is not None:  # Most of its cells are plain numbers or dates.
+    if column.numeric_kind is not None:  # Most of its cells are plain numbers or dates.
         read_as = "missing values"
     warn(
         f"Column {column.name!r} has text such as {cell!r}, which looks like numbers or "

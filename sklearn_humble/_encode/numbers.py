@@ -25,9 +25,9 @@ class NumberReader(Reader):
 
     @classmethod
     def recognise(cls, column: Column) -> Reader | None:
-        if column.measure not in (NUMBER, DURATION) or _are_ids(column):
+        if column.numeric_kind not in (NUMBER, DURATION) or _are_ids(column):
             return None
-        return cls(column.measure).admit(column)
+        return cls(column.numeric_kind).admit(column)
 
     def read(self, column: Column) -> np.ndarray:
         """Refuse any other kind of cell, so that a change of format cannot pass unseen."""
@@ -71,7 +71,7 @@ class EmptyReader(Reader):
 
     @classmethod
     def recognise(cls, column: Column) -> Reader | None:
-        if column.measure != MISSING:
+        if column.numeric_kind != MISSING:
             return None
         return cls()
 
@@ -82,7 +82,7 @@ class EmptyReader(Reader):
 def _are_ids(column: Column) -> bool:
     """Distinct whole numbers may well be amounts, so the name must say "id" too."""
     has_id_name = isinstance(column.name, str) and _ID_NAME.search(column.name)
-    if column.measure != NUMBER or not has_id_name:
+    if column.numeric_kind != NUMBER or not has_id_name:
         return False
     numbers = column.parsed.numbers
     are_whole = bool((numbers == np.round(numbers.astype(float))).all())

@@ -133,7 +133,7 @@ class Table:
             readers[position] = reader.extend(column)
         return replace(self, readers=readers)
 
-    def expecting(self, matrix: Matrix) -> "Table":
+    def with_usual_unread(self, matrix: Matrix) -> "Table":
         """Return a table whose `check_batch` takes rows like these for ordinary."""
         if sparse.issparse(matrix):
             return self
@@ -172,7 +172,7 @@ class Table:
         )
 
     def _count_unread(self, matrix: np.ndarray) -> np.ndarray:
-        """Return the (columns,) numbers of cells that are missing or unknown."""
+        """Return the (columns,) counts of cells that are missing or unknown."""
         counts = count_missing(matrix)
         counts[self.text_columns] = 0  # A new text has no code, and is read all the same.
         for position, reader in self.categories.items():
@@ -199,7 +199,7 @@ def fit_table(
         readers = [_recognise(column) for column in raw.columns]
     table = Table(raw.names, _without_plain(readers))
     matrix = table.read(raw)
-    return table.expecting(matrix), matrix
+    return table.with_usual_unread(matrix), matrix
 
 
 def _recognise(column: Column) -> Reader:

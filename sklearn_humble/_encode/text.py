@@ -15,7 +15,7 @@ from .._inputs.cells import TEXT, text_of
 from .._inputs.names import is_missing
 from .._inputs.plain import saved
 from .._inputs.types import Features
-from .categories import CategoryReader, Level, count_levels, number_levels
+from .categories import CategoryReader, Level, count_levels, level_codes
 from .column import Column, Reader, open_table
 from .declared import as_declared
 from .formats import formatted_cell
@@ -40,7 +40,7 @@ _WORD = re.compile(
 @saved
 @dataclass(frozen=True)
 class TextReader(CategoryReader):
-    """Reads the code 0 for a missing text, one for each frequent text, and else NaN."""
+    """Reads the code 0 for a missing text, a code for each frequent text, else NaN."""
 
     kind: str = TEXT
 
@@ -50,7 +50,7 @@ class TextReader(CategoryReader):
         if not _is_text(column):
             return None
         missing = Level([""], n_rows=1)
-        return cls(number_levels([missing, *_frequent_texts(column)], fewest=1))
+        return cls(level_codes([missing, *_frequent_texts(column)], fewest=1))
 
     def read(self, column: Column) -> np.ndarray:
         if self.n_levels > 1:
@@ -107,7 +107,7 @@ def _is_text(column: Column) -> bool:
         return column.is_text
     if column.values.dtype.kind not in "OUT" or column.is_categorical:
         return False
-    if column.measure is not None or formatted_cell(column):  # Numbers or dates.
+    if column.numeric_kind is not None or formatted_cell(column):  # Numbers or dates.
         return False
     cells, places = column.distinct
     is_filled = ~is_missing(np.fromiter(cells, object))

@@ -54,7 +54,7 @@ class Times:
     name: object
     is_dated: bool
     zone: tzinfo | None = None
-    unix_unit: float | None = None  # For Unix times, how many of them make a second.
+    unix_unit: float | None = None  # For Unix times, how many of their units make a second.
 
 
 def find_times(X: Features, time_column: Any = "auto") -> Times | None:
@@ -146,7 +146,7 @@ def _named_times(X: Features, time_column: Any) -> Times | None:
     else:
         _, position = cast(list, locate(cast(By, time_column), X, "time_column"))
     column = _column_at(X, position)
-    if column.measure is None:
+    if column.numeric_kind is None:
         raise ValueError(
             f"time_column={time_column!r} must hold dates or numbers, got "
             f"{shown(cells_in(column.values[:3]))}."
@@ -171,7 +171,7 @@ def _times(X: Features, column: Column, position: int | None) -> Times:
         zone = _zone(X, position, row=known[-1])
         return Times(values, position, column.name, is_dated=True, zone=zone)
     unit = unix_unit(values)
-    if column.measure == NUMBER and unit is not None:
+    if column.numeric_kind == NUMBER and unit is not None:
         return Times(values / unit, position, column.name, is_dated=True, unix_unit=unit)
     return Times(values, position, column.name, is_dated=False)
 

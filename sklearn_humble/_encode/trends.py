@@ -34,7 +34,7 @@ _TELLING, _SMALL_SWINGS = 0.2, 0.01
 _MOST_SWINGS = 0.1  # Larger swings may be this share of the steady change.
 
 
-def follow_time(
+def drop_or_clip_trends(
     X: Matrix,
     y: np.ndarray,
     weight: np.ndarray,
@@ -87,7 +87,7 @@ def _is_part_of_a_year(dates: np.ndarray, n_features: int) -> np.ndarray:
 
 
 def _common_classes(y: np.ndarray) -> np.ndarray:
-    """Number the classes from the largest, and take the small ones for one."""
+    """Return each row's class by its rank in size, with the small classes merged."""
     rank_by_size = np.argsort(np.argsort(-np.bincount(y), kind="stable"))
     return np.minimum(rank_by_size[y], _MOST_CLASSES - 1)
 

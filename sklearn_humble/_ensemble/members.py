@@ -95,8 +95,8 @@ class Folds:
         return float(np.average(losses, weights=self.held_out_weight))
 
 
-# What is kept of a member: nothing more of the network, the trees, the linear model's
-# (inputs + 1, K) coefficients, or a model for each fold of a member that the user brought.
+# What is kept of a member: the trees, the linear model's (inputs + 1, K) coefficients, or a
+# model for each fold of a member that the user brought. The network, kept apart, is None.
 Member = BoostedTrees | np.ndarray | list[Estimator] | None
 
 

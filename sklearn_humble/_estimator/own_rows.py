@@ -1,4 +1,7 @@
-"""A sample of a model's training rows, as sealed hashes, by which it knows them again."""
+"""A sample of a model's training rows, as sealed hashes, by which it knows them again.
+
+`_hashes.sealed` is a short one-way digest, so no row can be read from a saved model.
+"""
 
 from dataclasses import dataclass
 

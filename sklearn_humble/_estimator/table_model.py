@@ -105,11 +105,11 @@ class TableModel(BaseAbstainer):
                 f"{self.classes_.tolist()[codes[0]]!r}."
             )
         warn_if_few_rows_outweigh(codes, weight, self.classes_)
-        numbers = group_numbers(groups, kept)
-        if numbers is not None:
-            _warn_of_classes_in_one_group(codes, numbers, self.classes_)
+        group_ids = group_numbers(groups, kept)
+        if group_ids is not None:
+            _warn_of_classes_in_one_group(codes, group_ids, self.classes_)
         rows, n_classes = np.flatnonzero(kept), len(self.classes_)
-        data = TrainingSet(table, raw, matrix, codes, n_classes, weight, rows, numbers)
+        data = TrainingSet(table, raw, matrix, codes, n_classes, weight, rows, group_ids)
         data = replace(data, signs=column_signs(self.monotonic_cst, data))
         if (times := find_times(X, self.time_column)) is None:
             if is_auto(self.time_column):
@@ -177,7 +177,7 @@ def _in_time_order(data: TrainingSet, times: Times) -> TrainingSet:
 
 
 def _warn_of_a_telling_trend(encoder: Encoder, data: TrainingSet) -> None:
-    """Only the user knows whether the rows are sorted by when they happened."""
+    """Warn if a trend that tells much was set aside. The rows may not follow time."""
     if data.times is None or encoder.features.bounds is not None:  # The trend is in use.
         return
     trends = {position for position, why in encoder.set_aside.items() if why == TREND}

@@ -1,6 +1,7 @@
 """Which rows are held out together, for the models and the wrappers, and every cut in time.
 
-Arrays have one entry for each row: `y` has class numbers, and `groups` numbers from 0.
+Arrays have one entry for each row: `y` has class numbers, and `groups` ids from 0.
+A *stream* is a run of `partial_fit`, and `copies.py` says which equal rows are *copies*.
 """
 
 from typing import TypeAlias
@@ -50,7 +51,7 @@ def assign_folds(
 
 
 def time_blocks(times: np.ndarray, n_blocks: int) -> np.ndarray:
-    """Number at most `n_blocks` blocks of about equal size, from the oldest, 0.
+    """Return each row's block, of at most `n_blocks` of about equal size. 0 is the oldest.
 
     Rows of the same time share a block, unless that time holds most of the rows. A block
     of very few rows joins its neighbour, since nothing could be learnt from it alone.
@@ -158,7 +159,7 @@ def _folds_by_class(
     """
     draws = rng.random(len(y))
     if hashes is not None:
-        _, first, pattern = np.unique(hashes, True, True)
+        _, first, pattern = np.unique(hashes, return_index=True, return_inverse=True)
         draws = draws[first[pattern]]
     return _round_robin([draws, y], n_folds)
 

@@ -45,13 +45,13 @@ _CERTAIN = 0.9999  # A key's chance to come again is above this from ten rows on
 def find_copies(
     X: Features, y: Labels = None, texts: Sequence[str] | None = None
 ) -> np.ndarray | None:
-    """Return (n_rows,) numbers that only copies share, or None if X has no copies.
+    """Return (n_rows,) ids that only copies share, or None if X has no copies.
 
-    The numbers count from 0, in the order of the rows. If X has free text, give each row's
+    The ids count from 0, in the order of the rows. If X has free text, give each row's
     main text, or "" where it has none. Rows are then equal if their texts are.
     """
     n_rows = count_rows(X)
-    classes = np.zeros(n_rows, np.intp) if y is None else _numbered(np.asarray(y))
+    classes = np.zeros(n_rows, np.intp) if y is None else _as_ids(np.asarray(y))
     if texts is None:
         originals = _originals_of_rows(X, classes)
     else:
@@ -64,23 +64,23 @@ def find_copies(
             originals[rows] = rows[_originals_of_rows(take_rows(X, rows), classes[rows])]
     if (originals == np.arange(n_rows)).all():
         return None
-    return _numbered(originals)
+    return _as_ids(originals)
 
 
 def find_same_cases(X: Features) -> np.ndarray:
-    """Return (n_rows,) numbers from 0, shared by rows for which one label will do.
+    """Return (n_rows,) ids from 0, shared by rows for which one label will do.
 
     These are the equal rows whose cells are not common. Here a form letter counts too.
     A lone number has no halves to judge it by, and two cases may well share it.
     """
-    hashes, firsts, patterns = np.unique(hash_rows(X), True, True)
+    hashes, firsts, patterns = _distinct_rows(X)
     if len(firsts) == len(patterns) or _is_one_number(X):
         return np.arange(len(patterns))
     chance = _chance_by_cells(take_rows(X, firsts), hashes)
     is_copied = np.bincount(patterns) > 1
     is_copied[is_copied] = _are_discoveries(chance[is_copied], n_tests=len(firsts))
     rows = np.arange(len(patterns))
-    return _numbered(np.where(is_copied[patterns], firsts[patterns], rows))
+    return _as_ids(np.where(is_copied[patterns], firsts[patterns], rows))
 
 
 def first_of_each(copies: np.ndarray) -> np.ndarray:
@@ -106,6 +106,14 @@ def counted_once(
     return result
 
 
+def _distinct_rows(X: Features) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the distinct rows' hashes, where each first occurs, and each row's pattern.
+
+    A row's *pattern* is its place among the distinct rows.
+    """
+    return np.unique(hash_rows(X), return_index=True, return_inverse=True)
+
+
 def _is_one_number(X: Features) -> bool:
     if table_shape(X)[1:] not in ((), (1,)) or is_ragged(X):
         return False
@@ -114,7 +122,7 @@ def _is_one_number(X: Features) -> bool:
 
 def _originals_of_rows(X: Features, y: np.ndarray) -> np.ndarray:
     """Return the position of each row's original, which may be the row itself."""
-    hashes, firsts, patterns = np.unique(hash_rows(X), True, True)
+    hashes, firsts, patterns = _distinct_rows(X)
     if len(firsts) == len(y):
         return np.arange(len(y))
     distinct = take_rows(X, firsts)
@@ -126,8 +134,8 @@ def _originals_of_rows(X: Features, y: np.ndarray) -> np.ndarray:
 
 
 def _originals_of_texts(patterns: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Nobody writes the same text by chance, but a class may be a few form letters."""
-    return _originals(_numbered(patterns), y, np.zeros(len(y)), fewest=_FEW_IN_A_CLASS)
+    """Return each text's original. None repeats by chance, but form letters do repeat."""
+    return _originals(_as_ids(patterns), y, np.zeros(len(y)), fewest=_FEW_IN_A_CLASS)
 
 
 def _originals(
@@ -135,7 +143,7 @@ def _originals(
 ) -> np.ndarray:
     """Return the position of each row's original. All arrays are (n_rows,).
 
-    Equal rows share a number in `patterns`. `chance` is the probability that another,
+    Equal rows share an id in `patterns`. `chance` is the probability that another,
     independent sample of this size would hold that row as well. A class needs the `fewest`
     distinct rows to have a usual one.
     """
@@ -165,15 +173,15 @@ def _undo_stacking(patterns: np.ndarray, y: np.ndarray, chance: np.ndarray) -> n
     """
     originals = np.arange(len(y))
     for rows in _split_by(y):
-        own = _numbered(patterns[rows])
+        own = _as_ids(patterns[rows])
         sizes = np.bincount(own)
         factor = np.gcd.reduce(sizes)
         is_design = sizes.max() == factor and chance[rows].min() > _CERTAIN
         if factor > 1 and len(sizes) >= _FEW_IN_A_CLASS and not is_design:
             # Every `factor` rows of one pattern are one observation.
             observation = own * len(rows) + copy_numbers(own) // factor
-            _, firsts, numbers = np.unique(observation, True, True)
-            originals[rows] = rows[firsts[numbers]]
+            _, firsts, ids = np.unique(observation, return_index=True, return_inverse=True)
+            originals[rows] = rows[firsts[ids]]
     return originals
 
 
@@ -249,7 +257,7 @@ def _are_discoveries(p_values: np.ndarray, n_tests: int) -> np.ndarray:
 
 def _count_others(values: np.ndarray) -> np.ndarray:
     """Return for each value how many others equal it."""
-    numbers = _numbered(values)
+    numbers = _as_ids(values)
     return np.bincount(numbers)[numbers] - 1
 
 
@@ -259,5 +267,5 @@ def _split_by(y: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(y[order])) + 1)
 
 
-def _numbered(values: np.ndarray) -> np.ndarray:
+def _as_ids(values: np.ndarray) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1]

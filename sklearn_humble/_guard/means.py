@@ -1,10 +1,10 @@
-"""Means of three neighbouring rows, which the guard keeps in the place of the rows."""
+"""Means of three neighbouring rows, which `NoveltyAbstainer` keeps in place of rows."""
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from .._inputs.containers import cells_and_columns, dense, with_cells
+from .._inputs.containers import cells_and_columns, dense, stored_cells, with_cells
 from .._inputs.types import Matrix
 
 ROWS_A_MEAN = 3
@@ -41,9 +41,7 @@ def _regions(values: Matrix, rows: np.ndarray) -> list[np.ndarray]:
     if len(rows) <= _REGION_ROWS:
         return [rows]
     part = values[rows]
-    part = with_cells(
-        part, cells_and_columns(part)[0].clip(-1, 1)
-    )  # No say for wild cells.
+    part = with_cells(part, stored_cells(part).clip(-1, 1))  # Outliers must not dominate.
     along = np.random.default_rng(0).normal(size=len(rows))
     for _ in range(_POWER_STEPS):
         along = part @ (part.T @ (along - along.mean()))
@@ -106,7 +104,7 @@ class Averager:
                     is_free[row] = is_free[first] = is_free[other] = False
                     break
                 first = other
-        if not found:
+        if not found:  # Then all the usable rows form one set.
             return np.flatnonzero(usable)[None]
         # Sorting restores the rows' random order, so that the first means cover all kinds.
         sets = np.array(found).reshape(-1, ROWS_A_MEAN)

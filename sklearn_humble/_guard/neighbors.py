@@ -1,6 +1,7 @@
 """The guard's default detector: the distance to the nearest mean of three training rows.
 
-It keeps no row itself, so none can be read from a saved model or an exported graph.
+The *guard* is `NoveltyAbstainer`. It keeps no row itself, so none can be read from a saved
+model or an exported graph. `space.py` turns rows into the *points* that are compared.
 """
 
 import math
@@ -43,40 +44,46 @@ class Neighbors:
 
     space: Space
     stored: np.ndarray | tuple  # The points; if sparse, the three arrays of a CSR matrix.
-    repeated: np.ndarray  # The fingerprints of rows that came several times in training.
+    repeated: np.ndarray  # The `_fingerprints` of rows that came several times in training.
     n_neighbors: int = 1  # A row's distance is the mean over so many nearest points.
 
     @cached_property
     def points(self) -> Matrix:
         if not isinstance(self.stored, tuple):
             return self.stored
-        shape = len(self.stored[2]) - 1, len(self.space.source_columns)
+        _, _, indptr = self.stored
+        shape = len(indptr) - 1, len(self.space.source_columns)
         return sparse.csr_array(self.stored, shape=shape)
 
     def far_rows(self, X: Matrix, limit: float) -> np.ndarray:
-        """Return the numbers of the rows whose distance is above the limit."""
-        far = [rows.start + self._far(points, limit) for rows, points in self._placed(X)]
+        """Return the positions of the rows whose distance is above the limit."""
+        far = [
+            rows.start + self._far(points, limit)
+            for rows, points in self._chunks_as_points(X)
+        ]
         return np.concatenate(far)
 
     def blame(self, X: Matrix) -> np.ndarray:
         """Return the column that adds most to each row's distance; -1 for an empty row."""
-        return np.concatenate([self._blame(points) for _, points in self._placed(X)])
+        return np.concatenate(
+            [self._blame(points) for _, points in self._chunks_as_points(X)]
+        )
 
-    def _placed(self, X: Matrix) -> Iterator[tuple[slice, Points]]:
+    def _chunks_as_points(self, X: Matrix) -> Iterator[tuple[slice, Points]]:
         """Yield chunks of rows as points, dense or sparse as the stored ones are."""
         is_sparse, step = sparse.issparse(self.points), _CHUNK_ROWS
         if not (is_sparse and sparse.issparse(X)):
             step = min(step, 1 + _CHUNK_CELLS // X.shape[1])
         for rows in gen_batches(X.shape[0], step):
             if is_sparse:
-                yield rows, self.space.place(sparse.csr_array(X[rows], dtype=float))
+                yield rows, self.space.to_points(sparse.csr_array(X[rows], dtype=float))
             else:
-                yield rows, self.space.place(dense(X[rows]))
+                yield rows, self.space.to_points(dense(X[rows]))
 
     def _far(self, points: Points, limit: float) -> np.ndarray:
         """Go through the blocks of means with the rows that have no near one so far."""
         values, k = points.values, self.n_neighbors
-        rows, own = np.arange(values.shape[0]), _norms(values) + points.surplus
+        rows, own = np.arange(values.shape[0]), _squared_norms(values) + points.surplus
         nearest = np.full((len(rows), k), np.inf)
         for block in self._blocks:
             squares = block.relative_squares(values[rows])
@@ -119,25 +126,25 @@ class Neighbors:
         return sparse.csr_array((weights, (np.arange(len(sources)), sources)))
 
     @cached_property
-    def _blocks(self) -> list["_Block"]:
+    def _blocks(self) -> list["_PointBlock"]:
         n_points, n_cells = self.points.shape[0], self.points.size + 1
         edges = [0, max(_FEWEST_FIRST_ROWS, _FIRST_CELLS * n_points // n_cells)]
         while edges[-1] < n_points:
             edges.append(_GROWTH * edges[-1])
-        return [_Block(self.points[start:stop]) for start, stop in pairwise(edges)]
+        return [_PointBlock(self.points[start:stop]) for start, stop in pairwise(edges)]
 
 
-class _Block:
+class _PointBlock:
     """Points, laid out for taking distances to them."""
 
     def __init__(self, points: Matrix) -> None:
-        self._norms = _norms(points)
+        self._squared_norms = _squared_norms(points)
         self._transposed = points.T.tocsr() if sparse.issparse(points) else points.T
 
     def relative_squares(self, values: Matrix) -> np.ndarray:
         """Return the (rows, points) squared distances, less each row's squared length."""
         squares = dense((-2 * values) @ self._transposed)
-        squares += self._norms
+        squares += self._squared_norms
         return squares
 
 
@@ -160,7 +167,7 @@ def fit_neighbors(
     folds = assign_folds(one_class, n_folds, rng, groups=groups, times=roles.times)
 
     space, wide, narrow = fit_space(X, copies, roles, rate)
-    points = space.place(X)
+    points = space.to_points(X)
     partners = find_partners(points.values, groups)
     means = Averager(points.values, partners).means(np.ones(len(rows), dtype=bool))
     if sparse.issparse(means):
@@ -174,7 +181,7 @@ def fit_neighbors(
     if groups is None and roles.times is None:  # Then one fold is as good as another.
         n_wanted = max(_FEWEST_MEASURED, _FEWEST_ALARMS / rate)
         measured = measured[: math.ceil(n_folds * n_wanted / len(rows))]
-    values = replace(space, scale=wide).place(X).values
+    values = replace(space, scale=wide).to_points(X).values
     stretch = np.ones(values.shape[1])
     np.divide(wide, narrow, out=stretch[: len(wide)], where=narrow < wide)
     held_out = [folds == fold for fold in measured]
@@ -208,7 +215,7 @@ def _held_out_distances(
     averager, squares = Averager(values, partners), []
     for mask in held_out:
         means, rows = averager.means(~mask), np.flatnonzero(mask)
-        block, squared_means = _Block(means), (means[:, stretched] ** 2).T
+        block, squared_means = _PointBlock(means), (means[:, stretched] ** 2).T
         for part in np.array_split(rows, 1 + len(rows) // _CHUNK_ROWS):
             rest = block.relative_squares(weighted[part])
             rest += dense(extra[part] @ squared_means)
@@ -244,5 +251,5 @@ def _distances(squares: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(squares, 0)).mean(axis=1).round(DECIMALS)
 
 
-def _norms(values: Matrix) -> np.ndarray:
+def _squared_norms(values: Matrix) -> np.ndarray:
     return row_norms(values, squared=True)

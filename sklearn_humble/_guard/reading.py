@@ -1,4 +1,7 @@
-"""The table as the guard reads it: no rare categories, and a text as its strangeness."""
+"""The table as the guard reads it: no rare categories, and a text as its strangeness.
+
+The *guard* is `NoveltyAbstainer`. `_encode/table.py` defines a table and its matrix.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -46,7 +49,7 @@ class StrangenessReader(Reader):
         return np.where(every > 0, (new + self.added_new) / (every + self.added), np.nan)
 
 
-def for_the_guard(table: Table, matrix: Matrix, raw: RawTable, y: np.ndarray) -> Table:
+def recode_in_place(table: Table, matrix: Matrix, raw: RawTable, y: np.ndarray) -> Table:
     """Return the guard's table, and change these rows' matrix to match it."""
     readers = dict(table.readers)
     for position, reader in table.categories.items():
@@ -64,7 +67,7 @@ def for_the_guard(table: Table, matrix: Matrix, raw: RawTable, y: np.ndarray) ->
             readers[position], codes[:] = _fit_strangeness(texts, is_frequent=codes > 0)
         else:  # Such as names, by which a guard would refer everyone from abroad.
             readers[position], codes[:] = EmptyReader(), np.nan
-    return replace(table, readers=readers).expecting(matrix)
+    return replace(table, readers=readers).with_usual_unread(matrix)
 
 
 def _is_never_missing(reader: CategoryReader, column: Column, codes: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""The space in which the guard compares rows, whatever the units of their columns.
+"""The space in which the guard, `NoveltyAbstainer`, compares rows of any units.
 
 A number counts by its distance from the column's median, in spreads. A cell that is
 missing in only one of two rows adds 1 to their squared distance, as does a category in
@@ -44,10 +44,10 @@ class Points(NamedTuple):
     """Rows in the space."""
 
     values: Matrix  # Dense or CSR: the numbers, the marks of missing cells, the indicators.
-    # What a row's squared distance to every training row gains, by being empty or by
-    # missing cells in columns that had none; and one such column, or -1.
+    # (rows,): what a row's squared distance to every training row gains, by being empty or
+    # by missing cells in columns that had none.
     surplus: np.ndarray
-    newly_missing: np.ndarray
+    newly_missing: np.ndarray  # (rows,): one such column, or -1.
 
 
 @saved
@@ -69,9 +69,8 @@ class Space:
     refuses_empty: bool  # Whether a row of nothing but zeros is infinitely far away.
     # What a missing cell adds to the squared distance, in a column that had none.
     gap: float
-    gap_codes: (
-        np.ndarray
-    )  # (2, any): such a column of categories, and its code for missing.
+    # (2, any): a column of categories that had no missing cell, and its code for missing.
+    gap_codes: np.ndarray
 
     @cached_property
     def source_columns(self) -> np.ndarray:
@@ -85,7 +84,7 @@ class Space:
         return np.where(self.constant, NOISE * np.maximum(abs(self.center), 0.1), np.inf)
 
     @np.errstate(over="ignore")
-    def place(self, X: Matrix) -> Points:
+    def to_points(self, X: Matrix) -> Points:
         """Return the points of a table's matrix. Sparse rows stay sparse."""
         n_rows, Z = X.shape[0], _centered(X, self.center, self.sentinels)
         if self.leeway.any():  # Take back what lies between the anchor and the leeway.
@@ -144,8 +143,9 @@ def fit_space(
     sentinels -= center
 
     distances = distance_runs(_centered(X, center, sentinels))
-    scales = np.array(_spreads(distances, n_rows))  # (3, n_columns): mean, wide, narrow
-    constant = (scales[0] == 0) & (n_known > 0)
+    scales = np.array(_spreads(distances, n_rows))  # (3, n_columns)
+    mean_scale, wide, narrow = scales  # These are views, which follow the changes below.
+    constant = (mean_scale == 0) & (n_known > 0)
     scales[:, constant] = _CONSTANT_SCALE
     scales[:, n_known == 0] = np.inf
     # Good and Turing: the columns in which a single row differs tell how often a new row
@@ -166,24 +166,24 @@ def fit_space(
     gaps = [(i, n - 1) for i, n in roles.n_levels.items() if n and n - 1 not in X[:, i]]
     space = Space(
         center=center,
-        scale=scales[0].copy(),
+        scale=mean_scale.copy(),
         has_missing=(n_known > 0) & (n_known < n_rows),
         sentinels=sentinels,
         constant=constant,
-        jump=_size_of_a_first(n_first_changes / n_rows, rate),
+        jump=_size_of_unseen_event(n_first_changes / n_rows, rate),
         anchor=np.zeros(n_columns),
         leeway=np.zeros(n_columns),
         indicators=np.array(pairs, np.intp).reshape(-1, 2).T,
         refuses_empty=bool(are_counts and empty_share <= rate),
-        gap=_size_of_a_first(n_first_gaps / n_rows, rate) ** 2,
+        gap=_size_of_unseen_event(n_first_gaps / n_rows, rate) ** 2,
         gap_codes=np.array(gaps, np.intp).reshape(-1, 2).T,
     )
     if not sparse.issparse(X):
         space = _with_leeway(space, X, runs, roles)
-    return space, scales[1], scales[2]
+    return space, wide, narrow
 
 
-def _size_of_a_first(chance: float, rate: float) -> float:
+def _size_of_unseen_event(chance: float, rate: float) -> float:
     """Return how many spreads an event counts that training never showed.
 
     If an ordinary row has so small a `chance` of it, every such row can be flagged.
@@ -198,7 +198,7 @@ def _with_leeway(space: Space, X: np.ndarray, runs: Runs, roles: ColumnRoles) ->
     first, last = runs.quantiles(0), runs.quantiles(1)
     spans, leeway = last - first, np.zeros(len(first))
     if len(spans) > 1:  # A lone number is no row number.
-        leeway = _COUNTER_LEEWAY * spans * _numbers_the_rows(runs)
+        leeway = _COUNTER_LEEWAY * spans * _is_row_counter(runs)
     leeway[roles.dates] = _DATE_LEEWAY
 
     # A Unix time or a running total may go on for as long as the date that it follows.
@@ -222,7 +222,7 @@ def _with_leeway(space: Space, X: np.ndarray, runs: Runs, roles: ColumnRoles) ->
     return replace(space, anchor=(anchor - space.center) * (leeway != 0), leeway=leeway)
 
 
-def _numbers_the_rows(runs: Runs) -> np.ndarray:
+def _is_row_counter(runs: Runs) -> np.ndarray:
     """Mark the columns of whole numbers that lie close together and never repeat."""
     spans = runs.quantiles(1) - runs.quantiles(0)
     is_other = runs.where((runs.counts > 1) | (runs.values % 1 != 0)).totals() > 0

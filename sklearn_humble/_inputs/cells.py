@@ -17,6 +17,8 @@ MOMENT = "times with a zone"  # Seconds since 1970 in UTC.
 DURATION = "durations"  # Seconds.
 TEXT = "text"
 
+EXACT_INTEGERS = 2**53  # From here on, a float64 may be another integer, rounded.
+
 _WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
 _ISO_DATE = re.compile(r"(\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*)?)(Z|[+-]\d\d:?\d\d)?")
 _SECOND = timedelta(seconds=1)
@@ -59,7 +61,8 @@ def spellings(cell: object) -> list[str]:
         if is_written and text_of(cell).strip():  # "Nan" may be a name.
             return [text_of(cell)]
         return [""]
-    if hasattr(cell, "closed_left"):  # A missing row turns the ends of bands into floats.
+    # A pandas Interval. A missing row in its column turns its ends into floats.
+    if hasattr(cell, "closed_left"):
         return [text_of(cell), re.sub(r"\.0\b", "", text_of(cell))]
     if kind == TEXT:
         return [text_of(cell)]
@@ -69,7 +72,7 @@ def spellings(cell: object) -> list[str]:
     number = str(int(value)) if value.is_integer() else f"{value:.7g}"
     if not is_written:
         return [number]
-    if abs(value) >= 2**53:  # As a float it may equal another code.
+    if abs(value) >= EXACT_INTEGERS:  # As a float it may equal another code.
         return [text_of(cell)]
     return [text_of(cell), number]
 

@@ -92,7 +92,7 @@ def draw_seed(random_state: Seed) -> int:
 
 
 def are_pairs(stages: Any) -> bool:
-    """Tell a list of (name, estimator)."""
+    """Tell whether this is a list of (name, estimator) pairs."""
     return isinstance(stages, list | tuple) and all(
         isinstance(stage, list | tuple) and len(stage) == 2 and isinstance(stage[0], str)
         for stage in stages

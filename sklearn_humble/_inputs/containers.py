@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
+from .cells import EXACT_INTEGERS
 from .names import shown
 from .types import Features, Labels, Matrix
 
@@ -104,7 +105,7 @@ def as_array(X: Features) -> np.ndarray:
     types = set(map(type, cells.flat))
     if cells.size and all(issubclass(kind, Real | np.bool_) for kind in types):
         array = np.asarray(X)
-        is_rounded = array.dtype.kind == "f" and (abs(array) >= 2**53).any()
+        is_rounded = array.dtype.kind == "f" and (abs(array) >= EXACT_INTEGERS).any()
         if is_rounded and any(issubclass(kind, Integral) for kind in types):
             return cells
         return array
@@ -268,4 +269,5 @@ def chunks(X: Matrix, cells: int = 2**16) -> Iterator[slice]:
 
 
 def dense(values: Matrix) -> np.ndarray:
+    """Return a sparse matrix as an array, and an array as it is."""
     return values.toarray() if sparse.issparse(values) else values

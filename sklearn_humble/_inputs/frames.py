@@ -1,7 +1,7 @@
 """A frame of pandas, polars or Arrow, opened as one NumPy array for each column.
 
-For a few rows, opening a frame is most of the work of a prediction, and the hash of each
-row needs the same arrays. Inside `opened_once`, it can reuse the model's.
+For a few rows, opening a frame is most of the work of a prediction. The hash of each row
+needs the same arrays, so inside `keeping_opened` it reuses those that the model opened.
 """
 
 from collections.abc import Iterator
@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from .cells import EXACT_INTEGERS
 from .containers import as_frame, cells_in
 from .types import Features
 
-_EXACT_FLOATS = 2**53  # From here on, a float may be another integer, rounded.
 _NESTED = frozenset([nw.List, nw.Array, nw.Struct])
 
 
@@ -24,7 +24,7 @@ class FrameColumn(NamedTuple):
     """One column's values, and what its dtype says that they do not show."""
 
     values: np.ndarray  # (rows,). It may be the user's memory, so never write into it.
-    has_zone: bool = False  # NumPy's dates have none, so such values are in UTC.
+    has_zone: bool = False  # NumPy's dates have no time zone, so `values` are then UTC.
     is_categorical: bool = False
     is_integer: bool = False  # Beside a null, integers come as floats.
 
@@ -39,7 +39,7 @@ class OpenFrame(NamedTuple):
 
 @dataclass
 class _Shared:
-    """The X of an `opened_once` block, and its latest opening."""
+    """The X of a `keeping_opened` block, and its columns as they were last opened."""
 
     X: Features
     opened: OpenFrame | None = None
@@ -49,10 +49,11 @@ _SHARED: ContextVar[_Shared | None] = ContextVar("shared_frame", default=None)
 
 
 @contextmanager
-def opened_once(X: Features) -> Iterator[None]:
-    """Remember what `open_frame` gives for this same object, within the block.
+def keeping_opened(X: Features) -> Iterator[None]:
+    """Keep the columns that `open_frame` last gave for this same X, within the block.
 
-    Nothing is kept afterwards, since the user may then change the frame.
+    Only a call with `reuse` gets them back, and any other opens X anew. Nothing is kept
+    afterwards, since the user may then change the frame.
     """
     shared = _SHARED.get()
     if shared is None or shared.X is not X:
@@ -64,11 +65,14 @@ def opened_once(X: Features) -> Iterator[None]:
         _SHARED.reset(token)
 
 
+opened_once = keeping_opened
+
+
 def open_frame(X: Features, *, reuse: bool = False) -> OpenFrame | None:
     """Return the columns of a frame, or None if X is no frame.
 
-    With `reuse`, take an earlier opening in an `opened_once` block. A model never does,
-    since a step of a pipeline before it may have changed the frame in place.
+    With `reuse`, take the columns that a `keeping_opened` block has kept. A model never
+    reuses them, since an earlier step of its pipeline may have changed the frame in place.
     """
     shared = _SHARED.get()
     if shared is None or shared.X is not X:
@@ -79,7 +83,7 @@ def open_frame(X: Features, *, reuse: bool = False) -> OpenFrame | None:
 
 
 def _open(X: Features) -> OpenFrame | None:
-    """Take the library's own series. To wrap each in narwhals would triple the work."""
+    """Open the library's own series. To wrap each in narwhals would triple the work."""
     if nw.dependencies.is_pandas_like_dataframe(X) and X.columns.is_unique:
         names, columns = [], []
         for name, series in X.items():
@@ -122,7 +126,7 @@ def _open_column(series: Any, dtype: Any) -> FrameColumn:
         return FrameColumn(in_utc, has_zone=True)
     values = series.to_numpy()
     is_integer = dtype.is_integer()
-    if is_integer and values.dtype.kind == "f" and (abs(values) >= _EXACT_FLOATS).any():
+    if is_integer and values.dtype.kind == "f" and (abs(values) >= EXACT_INTEGERS).any():
         values = _cells(series)
     return FrameColumn(values, is_integer=is_integer)
 
@@ -130,14 +134,16 @@ def _open_column(series: Any, dtype: Any) -> FrameColumn:
 def _categories(series: Any) -> np.ndarray:
     """Return the cells of a categorical column as objects."""
     is_arrow = hasattr(series, "to_pylist") or hasattr(series.dtype, "pyarrow_dtype")
-    if not is_arrow:  # Whose `to_numpy` may put a category in the place of a null.
-        values = series.to_numpy()
-        if values.dtype == object:  # Numbers would have been rounded beside a null.
-            return values
-    return _cells(series)
+    if is_arrow:  # Arrow's `to_numpy` may put a category in the place of a null.
+        return _cells(series)
+    values = series.to_numpy()
+    if values.dtype != object:  # Beside a null, `to_numpy` rounds integers to floats.
+        return _cells(series)
+    return values
 
 
 def _cells(series: Any) -> np.ndarray:
+    """Return a series as an array of Python objects, which is slow but exact."""
     if hasattr(series, "to_list"):  # Far quicker than a loop over a series of polars.
         return np.fromiter(series.to_list(), object)
     return cells_in(series)

@@ -1,4 +1,8 @@
-"""The group of each row: labels of any hashable type, with None for a missing one."""
+"""The group of each row: labels of any hashable type, with None for a missing one.
+
+Two parameters give groups. Those of ``by`` each get limits of their own. Those of
+``groups`` are related rows, such as one patient's, which are held out together.
+"""
 
 from collections.abc import Callable, Hashable
 from itertools import compress
@@ -164,7 +168,7 @@ def group_codes(labels: list[Hashable], groups: list[Hashable]) -> np.ndarray:
 
 
 def group_numbers(groups: Labels, rows: np.ndarray) -> np.ndarray | None:
-    """Number the groups of the masked rows as they come, whatever their labels are."""
+    """Turn `fit`'s ``groups`` of the masked rows into ids, in order of first appearance."""
     if groups is None:
         return None
     labels = list(compress(group_labels(groups, len(rows), "groups"), rows))

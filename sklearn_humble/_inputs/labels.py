@@ -1,4 +1,4 @@
-"""Class encoding and the abstain marker."""
+"""Class encoding and the abstain *marker*, which is the label of an abstention."""
 
 import math
 from collections.abc import Iterator

@@ -95,27 +95,26 @@ def is_null(values: np.ndarray) -> np.ndarray:
 def is_missing(values: np.ndarray) -> np.ndarray:
     """Mark the nulls and the blank texts among (n_rows,) values of any dtype."""
     if values.dtype.kind not in "OU":
-        return values != values
+        return values != values  # Only NaN and NaT differ from themselves.
     blank = [isinstance(v, str) and not v.strip() for v in values.tolist()]
     return is_null(values) | np.array(blank, dtype=bool)
 
 
 def loose(name: str) -> str:
-    """Return what all the spellings of a name have in common."""
-    return unicodedata.normalize(
-        "NFKC", unicodedata.normalize("NFKC", name).casefold()
-    ).strip()
+    """Return a name without what its spellings differ in: case, outer spaces and form."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return unicodedata.normalize("NFKC", folded).strip()
 
 
 class Names:
-    """Finds the places of names among known ones."""
+    """Finds the places, that is the indices, of names in a list of known ones."""
 
     def __init__(self, known: Sequence[Hashable]) -> None:
         self._known = known
         self._exact = {name: place for place, name in enumerate(known)}
 
     def place(self, name: Hashable) -> int:
-        """Return the name's place, or the number of known names if it is new."""
+        """Return the name's place, or ``len(known)`` if it is new."""
         if (place := self._exact.get(name)) is not None:
             return place
         return self._by_key.get(_key(name), len(self._known))

@@ -8,7 +8,7 @@ BETA_1, BETA_2 = 0.9, 0.99
 EPSILON = 1e-8
 # Four blocks of this many float32 stay in the cache through the whole update.
 _BLOCK = 32_768
-_TIDY_EVERY = 16  # Steps.
+_DECAY_EVERY = 16  # Steps.
 
 
 class Adam:
@@ -24,7 +24,9 @@ class Adam:
         self.n_steps = n_steps
         self.parameters = state[0]
         self.gradient = np.zeros_like(state[0])
-        self._pending_decay = 1.0  # The factor on the weights that `tidy` has yet to apply.
+        self._pending_decay = (
+            1.0  # The factor on the weights that `apply_decay` has yet to apply.
+        )
 
         w, m, v = state.reshape(3, -1)
         g = self.gradient.reshape(-1)
@@ -51,10 +53,10 @@ class Adam:
             w -= g
         # Without the floor, an absurd rate would zero the weights and hide its divergence.
         self._pending_decay *= max(1 - learning_rate * decay, 0.5)
-        if self.n_steps % _TIDY_EVERY == 0:
-            self.tidy()
+        if self.n_steps % _DECAY_EVERY == 0:
+            self.apply_decay()
 
-    def tidy(self) -> None:
+    def apply_decay(self) -> None:
         """Apply the decay that has built up, and keep values from going denormal.
 
         A dead unit's weights and moments shrink without end, and denormal arithmetic

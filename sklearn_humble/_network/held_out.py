@@ -2,7 +2,7 @@
 
 They serve twice. The loss takes every row's log-probability of its true class from them,
 so that the abstain output learns from the errors that new rows would meet. And a sample of
-the rows calibrates the networks and tells when to stop.
+the rows calibrates the networks and tells when to stop. `loss.py` defines the outputs.
 """
 
 import numpy as np
@@ -36,7 +36,8 @@ class HeldOutOutputs:
         self._weight = weight
         n_networks, n_outputs = len(predictor.weights), predictor.sizes[-1]
 
-        # Only rows with a key are real, and a single network holds out only one fold.
+        # The copies with a muted text come last and have no key, so they are left out. And
+        # a single network holds out only one fold.
         held_out = np.flatnonzero(rows.folds[: len(rows.keys)] < n_networks)
         # The keys are random, so the first rows in their order are a fair sample.
         self._shuffled = held_out[np.argsort(rows.keys[held_out], kind="stable")]
@@ -61,7 +62,7 @@ class HeldOutOutputs:
             is_due = places % epochs_per_pass == epoch % epochs_per_pass
             places = places[is_sampled | is_due]
             for start in range(0, len(places), step):
-                self._send(m, places[start : start + step])
+                self._update_outputs(m, places[start : start + step])
 
     def calibration_rows(self, earlier: HeldOutRows | None) -> HeldOutRows:
         """Return the sample, filled up with other rows from a stream's `earlier` ones."""
@@ -77,8 +78,8 @@ class HeldOutOutputs:
         others = earlier.take(~np.isin(earlier.keys, new.keys))
         return new.followed_by(others).take(slice(KEPT_ROWS))
 
-    def _send(self, m: int, places: np.ndarray) -> None:
-        """Send the rows at these places of the shuffled order through network m."""
+    def _update_outputs(self, m: int, places: np.ndarray) -> None:
+        """Store network m's outputs for the rows at these places of the shuffled order."""
         rows, predictor = self._shuffled[places], self._predictor
         layers = layer_views(predictor.weights[m : m + 1], predictor.sizes)
         offsets = None

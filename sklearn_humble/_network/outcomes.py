@@ -22,7 +22,7 @@ class Outcomes(NamedTuple):
         n_classes: int,
     ) -> "Outcomes":
         """Add up rows. `is_right` does not matter for those that are abstained on."""
-        field = np.where(is_abstained, 2, is_right)
+        field = np.where(is_abstained, 2, is_right)  # 0 is wrong, 1 right, 2 abstained.
         cells = field * n_classes + y
         totals = np.bincount(cells.ravel(), weight.ravel(), 3 * n_classes)
         return cls(*totals.reshape(3, n_classes))

@@ -1,6 +1,8 @@
 """Every choice of how to train: `fit_recipe` for a table, and `batch_recipe` in a stream.
 
-docs/method.rst has a table of what each aid buys.
+A *pass* goes once through the rows, and is one epoch unless the table is large. A *stream*
+is a run of `partial_fit`. The *head start* is a logistic regression whose logits the
+networks only correct. docs/method.rst has a table of what each aid buys.
 """
 
 import math
@@ -132,8 +134,8 @@ class Recipe:
             return self.learning_rate * (1 + math.cos(math.pi * progress)) / 2
         return self.learning_rate
 
-    def keeps_the_last(self, losses: list[float]) -> bool:
-        """Tell, from each epoch's held-out loss, whether the last is the one to keep."""
+    def last_epoch_is_best(self, losses: list[float]) -> bool:
+        """Tell, from each epoch's held-out loss, whether to keep the last one's weights."""
         if not self.settings.calibrated:
             return True
         # The warm-up's weights have not met the abstention loss, so they do not compete.

@@ -42,12 +42,12 @@ class InputScales:
         # categories go that a stream brings later.
         n_groups = max(encoder.width, groups.max(initial=0) + 1)
         speeds = np.full(n_groups, _SPEED, np.float32)
-        how_wide = wideness(encoder.n_numbers)
+        how_wide = wideness(encoder.n_numeric_features)
         if how_wide:
             sample = encoder.scaling.scaled(encoder.features.of(sample_rows(X)))
             share_in_use = np.asarray((sample != 0).mean(axis=0)).ravel()
             by_use = np.clip(_SPEED * share_in_use / _COMMON_SHARE, _SLOWEST, _SPEED)
-            speeds[groups[encoder.number_inputs]] += how_wide * (by_use - _SPEED)
+            speeds[groups[encoder.numeric_inputs]] += how_wide * (by_use - _SPEED)
         return cls(groups, speeds)
 
     def factors(self, parameters: np.ndarray) -> np.ndarray:

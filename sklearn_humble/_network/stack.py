@@ -2,6 +2,7 @@
 
 The networks of a stack take each step together, each on a batch of its own. On a small
 table most of a step's time goes to NumPy's calls, and a stack makes each call once.
+A batch has B rows, and there are K classes. `loss.py` defines q, u and r.
 """
 
 from collections.abc import Iterator
@@ -176,7 +177,7 @@ class Stack:
     def _publish(self) -> None:
         """Give the predictor the latest weights, or update its running average of them."""
         if not self._recipe.settings.calibrated:
-            self.adam.tidy()
+            self.adam.apply_decay()
             self._published[:] = self._weights
             return
         n_new_steps = self.n_steps - self._published_at

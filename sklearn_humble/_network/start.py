@@ -30,7 +30,7 @@ def start_fit(
     encoder: Encoder, data: TrainingSet, settings: Settings, seed: int
 ) -> Trainer:
     """Return the trainer of new networks on a whole table."""
-    recipe = fit_recipe(settings, np.bincount(data.y), encoder.n_numbers)
+    recipe = fit_recipe(settings, np.bincount(data.y), encoder.n_numeric_features)
     folds, hashes = np.asarray(data.folds), np.asarray(data.hashes)
     distinct, first_copy, pattern, counts = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
@@ -65,8 +65,8 @@ def new_networks(
     sizes = settings.layer_sizes(len(encoder.input_columns), n_classes)
     weights = initial_weights(sizes, settings.n_networks, np.random.default_rng(seed))
     layers = layer_views(weights, sizes)
-    # A column that never varied gets no gradient, so it must not start with a say.
-    layers[0][:, encoder.number_inputs[~encoder.scaling.varies]] = 0
+    # A column that never varied gets no gradient, so its weights must start at zero.
+    layers[0][:, encoder.numeric_inputs[~encoder.scaling.varies]] = 0
     if not settings.calibrated:
         return Predictor(sizes, weights, None), TrainingState(seed)
 
@@ -80,7 +80,7 @@ def new_networks(
         # The logits of the linear model or the text model have those shares in them.
         output_layer *= _CORRECTION
         class_biases = np.full(n_classes, -math.log(n_classes))
-    output_layer[:, -1] = [*class_biases, _ABSTAIN_BIAS]
+    output_layer[:, -1] = [*class_biases, _ABSTAIN_BIAS]  # A layer's last row is its bias.
 
     signs = encoder.input_signs
     if signs is not None:
@@ -117,7 +117,7 @@ def _fit_head_start(
     """
     # It gets only the plain numbers, which are the last inputs. On ramps and categories,
     # it would overfit.
-    first = encoder.number_inputs[0]
+    first = encoder.numeric_inputs[0]
     all_rows = np.arange(len(rows.y))
     x = rows.inputs(all_rows)[:, first:].copy()
     signs = encoder.input_signs

@@ -13,7 +13,7 @@ from .scales import InputScales
 class HeldOutRows(NamedTuple):
     """The rows that calibrate the networks. Rows are the last axis."""
 
-    keys: np.ndarray  # By which a later batch knows a row again. They are `sealed`.
+    keys: np.ndarray  # By which a later batch knows a row again. See `_hashes.sealed`.
     outputs: np.ndarray  # (K + 1, rows), from the network that holds each row out.
     y: np.ndarray
     weight: np.ndarray
@@ -32,7 +32,7 @@ class HeldOutRows(NamedTuple):
 class SeenRows(NamedTuple):
     """Distinct rows whose folds are remembered, so that a stream can keep them."""
 
-    hashes: np.ndarray  # They are `sealed`, so that they cannot be solved for a row.
+    hashes: np.ndarray  # By `_hashes.sealed`, so that they cannot be solved for a row.
     folds: np.ndarray  # The fold of each row's first copy.
     counts: np.ndarray  # How many copies of it there have been.
 
@@ -51,7 +51,7 @@ class TrainingState:
     mean_weight: float = 0.0
     held_out: HeldOutRows | None = None
     seen: SeenRows | None = None
-    # Only a stream has the rest.
+    # Only `partial_fit` sets the rest.
     adam: np.ndarray | None = None  # (3, M, parameters)
     adam_steps: int = 0
     n_scaled: np.ndarray | None = None  # For each feature, the cells behind its scale.

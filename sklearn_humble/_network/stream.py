@@ -48,7 +48,7 @@ def train_on_batch(
     The arguments stay unchanged.
     """
     # 1. Make room for what is new in the columns.
-    encoder, state = _follow_late_columns(data.X, encoder, predictor, state)
+    encoder, state = _scale_late_columns(data.X, encoder, predictor, state)
     encoder, predictor, state = _add_categories(data.X, encoder, predictor, state)
 
     # 2. Give the rows their folds, and their weights relative to the running mean, so that
@@ -67,7 +67,7 @@ def train_on_batch(
     recipe = batch_recipe(
         settings,
         len(data.y),
-        encoder.n_numbers,
+        encoder.n_numeric_features,
         earlier_steps=state.n_steps,
         earlier_rows=len(state.held_out.y) if state.held_out else 0,
     )
@@ -89,11 +89,11 @@ class _StreamTrainer(Trainer):
 
         optimizers = [stack.adam for stack in self._stacks.values()]
         for adam in optimizers:
-            adam.tidy()
+            adam.apply_decay()
         joined = np.concatenate([adam.state for adam in optimizers], axis=1)
         return predictor, replace(state, adam=joined, adam_steps=optimizers[0].n_steps)
 
-    def _judging_weight(self) -> np.ndarray:
+    def _calibration_weight(self) -> np.ndarray:
         return self.rows.weight  # One batch does not show which classes a network has seen.
 
 
@@ -102,7 +102,8 @@ def batch_folds(
 ) -> tuple[np.ndarray, np.ndarray, SeenRows]:
     """Return the folds and keys of a batch, and the rows to remember after it.
 
-    A row's fold follows from its hash, unless it is remembered. Copies take turns.
+    A row's fold follows from its hash, unless it is remembered. Each further copy of a row
+    goes to the next fold. The keys are those of `TrainingRows`.
     """
     if seen is None:
         seen = SeenRows(np.zeros(0, np.uint64), np.zeros(0, np.intp), np.zeros(0, np.intp))
@@ -134,7 +135,7 @@ def batch_folds(
     return folds, row_keys(hashes, copy), seen
 
 
-def _follow_late_columns(
+def _scale_late_columns(
     X: Matrix, encoder: Encoder, predictor: Predictor, state: TrainingState
 ) -> tuple[Encoder, TrainingState]:
     """Scale the features that were constant at first, and give them weights."""
@@ -150,7 +151,7 @@ def _follow_late_columns(
     # stay at zero, since random ones would disturb what has been learnt.
     starts_to_vary = (before <= 0) & (after > 0)
     if starts_to_vary.any() and state.n_rows < _YOUNG_ROWS:
-        state = _draw_weights(encoder.number_inputs[starts_to_vary], predictor, state)
+        state = _draw_weights(encoder.numeric_inputs[starts_to_vary], predictor, state)
     return encoder, state
 
 

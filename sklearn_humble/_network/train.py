@@ -1,4 +1,9 @@
-"""The epochs of M networks. After each, they are judged on their held-out rows."""
+"""The epochs of M networks. After each, they are evaluated on their held-out rows.
+
+The letters are those of `loss.py`. q is the softmax over the K classes, and u is the logit
+of abstention. r is the share of a row's gradient that raises its true class: near 1 the row
+teaches a network to answer, and near 0 to abstain. A *stream* is a run of `partial_fit`.
+"""
 
 import math
 from collections.abc import Iterator
@@ -24,7 +29,7 @@ from .threads import run_in_turns
 # Past so many rows times weights in a step, a stack no longer fits in the cache. Each
 # network then steps alone, and can take a thread of its own.
 _STACKED_WORK = 5_000_000
-# Steps of L-BFGS. Each epoch's calibration starts from the last, so a few are enough.
+# Steps of L-BFGS. Each epoch's calibration starts from the previous one, so a few will do.
 _ROUGH_STEPS = 2
 _FINAL_STEPS = 100
 _DIVERGED = 1e4  # Guessing costs log(K). A mean loss this far beyond does not come back.
@@ -69,7 +74,9 @@ class Trainer:
 
         self._held_out = None
         if rows.folds is not None:
-            self._held_out = HeldOutOutputs(self._predictor, rows, self._judging_weight())
+            self._held_out = HeldOutOutputs(
+                self._predictor, rows, self._calibration_weight()
+            )
             if state.n_epochs >= recipe.settings.warmup_epochs:
                 # There is no warm-up left, so the very first step needs these outputs.
                 self._held_out.refresh(range(len(predictor.weights)))
@@ -82,9 +89,8 @@ class Trainer:
     @property
     def was_cut_short(self) -> bool:
         """Whether the held-out loss was still falling clearly when training ended."""
-        if (
-            self.is_over and len(self.losses) < self.recipe.n_epochs
-        ):  # It stopped by itself.
+        stopped_early = self.is_over and len(self.losses) < self.recipe.n_epochs
+        if stopped_early:
             return False
         earlier = self.losses[: len(self.losses) * 3 // 4]
         return not earlier or min(self.losses) < (1 - _STILL_FALLING) * min(earlier)
@@ -105,9 +111,9 @@ class Trainer:
         mean_loss = _mean(loss_sum, weight_sum)
         self._check_divergence(epoch, mean_loss)
 
-        held_out, outcomes, held_out_loss = self._judge()
+        held_out, outcomes, held_out_loss = self._evaluate()
         self.losses.append(held_out_loss)
-        if self.recipe.keeps_the_last(self.losses):
+        if self.recipe.last_epoch_is_best(self.losses):
             scales = np.vstack([stack.scale_parameters for stack in stacks])
             self.kept = Checkpoint(epoch, self.latest(), scales, held_out, outcomes)
 
@@ -146,13 +152,13 @@ class Trainer:
         return predictor, state
 
     def out_of_fold(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the numbers of the judged rows, and their (K + 1, rows) kept outputs."""
+        """Return the sampled rows' positions, and their kept (K + 1, rows) outputs."""
         assert self._held_out is not None
         assert self.kept.held_out is not None
         return self._held_out.sample, self.kept.held_out.outputs
 
     def _make_stacks(self) -> dict[range, Stack]:
-        """Return the stacks by the numbers of their networks, whatever `n_jobs` is."""
+        """Return the stacks, keyed by their networks. `n_jobs` has no say in the split."""
         predictor, state, recipe = self._predictor, self._state, self.recipe
         n_networks = len(predictor.weights)
         own_rows = [self.rows.of_network(m) for m in range(n_networks)]
@@ -180,7 +186,7 @@ class Trainer:
         return stacks
 
     def _optimizer(self, networks: slice) -> Adam:
-        """Return a stream's Adam, or a new one that starts from the predictor's weights."""
+        """Resume the Adam that the last `partial_fit` left, or else start a new one."""
         state = self._state
         if state.adam is not None:
             return Adam(state.adam[:, networks].copy(), state.adam_steps)
@@ -192,8 +198,8 @@ class Trainer:
             first_layer /= state.scales.factors(state.scale_parameters[networks])
         return Adam(fresh_state(parameters))
 
-    def _judging_weight(self) -> np.ndarray:
-        """Return the weights, with none above the median for a class in only one fold.
+    def _calibration_weight(self) -> np.ndarray:
+        """Return the row weights, none above the median for a class in only one fold.
 
         The network that holds such a row out never saw its class, and is bound to be wrong.
         Under ``"balanced"`` it would weigh as a whole class, and flatten the calibration.
@@ -229,8 +235,8 @@ class Trainer:
                 f"learning_rate_init={self.recipe.settings.learning_rate}."
             )
 
-    def _judge(self) -> tuple[HeldOutRows | None, Outcomes, float]:
-        """Calibrate roughly; return the held-out rows, their outcomes and their loss."""
+    def _evaluate(self) -> tuple[HeldOutRows | None, Outcomes, float]:
+        """Update the calibration roughly, and return the held-out rows, outcomes, loss."""
         if self._held_out is None:  # A single network, which can only go by its batches.
             (stack,) = self._stacks.values()
             return None, Outcomes(*stack.outcomes.copy()), math.nan

@@ -45,7 +45,8 @@ class Timeline(NamedTuple):
                 )
             return cls(rows, ignores_dates=ignores_dates)
         steps = np.diff(times.values)
-        if (steps < 0).sum() > 10 * (steps > 0).sum():  # Ties are then newest first too.
+        is_newest_first = (steps < 0).sum() > 10 * (steps > 0).sum()
+        if is_newest_first:  # Then so are the rows that share a time.
             rows = rows[::-1]
         order = rows[np.argsort(times.values[rows], kind="stable")]
         return cls(order, times.values[order], times.is_dated, times.zone)

@@ -139,7 +139,7 @@ def unfamiliar(model: NoveltyAbstainer, rows: Rows) -> Tensor:
 
 
 def _place(X: Tensor, space: Space) -> tuple[Tensor, Tensor]:
-    """Return the points' `values` and `surplus`, as `Space.place` does."""
+    """Return the points' `values` and `surplus`, as `Space.to_points` does."""
     Z = X - space.center
     for sentinel in space.sentinels:
         Z = Z.replace((Z / sentinel - 1).op("Abs") < NOISE, np.nan)

@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from .._encode.categories import CATEGORY, IDS
 from .._encode.column import Reader
-from .._inputs.cells import NUMBER, TEXT, parse
+from .._inputs.cells import EXACT_INTEGERS, NUMBER, TEXT, parse
 from .._inputs.containers import as_frame
 from .._inputs.names import is_null, shown
 from .._inputs.types import Estimator, Features
@@ -27,7 +27,6 @@ from ._graph import Graph, Tensor, declare, side_by_side
 # skl2onnx gets their missing, infrequent and fractional categories wrong, or refuses them.
 ENCODERS = OneHotEncoder, OrdinalEncoder, TargetEncoder
 
-_EXACT_INTEGERS = 2**53  # From here on, a double cannot tell one code from the next.
 _DIGITS = 7  # `spellings` tells fractions apart by this many significant digits.
 
 
@@ -210,7 +209,7 @@ def place_among(column: Tensor, keys: list) -> Tensor:
         return column.position_in(keys)
     # 1. Whole numbers are looked up as integers.
     values = np.array(keys, dtype=float)
-    is_whole = (values == np.floor(values)) & (abs(values) < _EXACT_INTEGERS)
+    is_whole = (values == np.floor(values)) & (abs(values) < EXACT_INTEGERS)
     whole = column.astype(np.int64)
     place = whole.position_in(values[is_whole].astype(np.int64).tolist())
     place = place.look_up(np.append(np.flatnonzero(is_whole), len(keys)))
@@ -227,7 +226,7 @@ def place_among(column: Tensor, keys: list) -> Tensor:
 
 def needs_text(keys: list) -> bool:
     """Tell whether doubles could not tell these categories apart."""
-    return any(k == TEXT or abs(v) >= _EXACT_INTEGERS for k, v in map(parse, keys))
+    return any(k == TEXT or abs(v) >= EXACT_INTEGERS for k, v in map(parse, keys))
 
 
 def category_codes(rows: Rows, index: int, categories: list, owner: str) -> Tensor:

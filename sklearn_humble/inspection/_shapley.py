@@ -22,7 +22,7 @@ from .._inputs.types import Features
 
 Predict = Callable[[Features], np.ndarray]
 # From rows and a made-up text for each, to the probability of each row's explained class.
-Ask = Callable[[np.ndarray, list[str]], np.ndarray]
+PredictTexts = Callable[[np.ndarray, list[str]], np.ndarray]
 
 # A smaller background is walked from several times, in other orders, and a larger one is
 # sampled.
@@ -140,19 +140,21 @@ def word_effects(
 ) -> Iterator[tuple[int, str, float]]:
     """Yield the row, word and effect on the row's class in `codes`, for one column."""
 
-    def ask(rows: np.ndarray, texts: list[str]) -> np.ndarray:
+    def predict_texts(rows: np.ndarray, texts: list[str]) -> np.ndarray:
         proba = predict(_with_texts(X, rows, column, texts))
         return proba[np.arange(len(rows)), codes[rows]]
 
     rows = np.flatnonzero([isinstance(cell, str) for cell in cells])
     if len(rows):
-        rows = rows[_reads_words(ask, rows, cells[rows].tolist())]
+        rows = rows[_reads_words(predict_texts, rows, cells[rows].tolist())]
     for first in range(0, len(rows), _TEXTS):
         some = rows[first : first + _TEXTS]
         texts = [_Text(text) for text in cells[some]]
-        alone = _ask_each(ask, some, [text.words.tolist() for text in texts])
+        alone = _predict_each(predict_texts, some, [text.words.tolist() for text in texts])
         places = [_places(scores, seed) for scores in alone]
-        worths = _ask_each(ask, some, list(map(_Text.variants, texts, places)))
+        worths = _predict_each(
+            predict_texts, some, list(map(_Text.variants, texts, places))
+        )
         for row, text, place, worth in zip(some, texts, places, worths, strict=True):
             if len(place):
                 effects = _shapley_on_a_circle(worth, place.max() + 1)
@@ -185,7 +187,9 @@ class _Text:
         return texts
 
 
-def _reads_words(ask: Ask, rows: np.ndarray, texts: list[str]) -> np.ndarray:
+def _reads_words(
+    predict_texts: PredictTexts, rows: np.ndarray, texts: list[str]
+) -> np.ndarray:
     """Mark the texts that the model reads, and does not just look up as a category.
 
     An encoder of categories takes any changed text for the same unknown one, or refuses it.
@@ -193,20 +197,22 @@ def _reads_words(ask: Ask, rows: np.ndarray, texts: list[str]) -> np.ndarray:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            changed = ask(rows, [f"{text} ." for text in texts])
-            return changed != ask(rows, ["."] * len(rows))
+            changed = predict_texts(rows, [f"{text} ." for text in texts])
+            return changed != predict_texts(rows, ["."] * len(rows))
     except Exception:
         return np.zeros(len(rows), dtype=bool)
 
 
-def _ask_each(
-    ask: Ask, rows: np.ndarray, texts: Sequence[Sequence[str]]
+def _predict_each(
+    predict_texts: PredictTexts, rows: np.ndarray, texts: Sequence[Sequence[str]]
 ) -> list[np.ndarray]:
-    """Ask about a list of texts for each row, in one call."""
+    """Predict a list of texts for each row, in one call."""
     sizes = [len(some) for some in texts]
     answers = np.zeros(0)
     if sum(sizes):
-        answers = ask(np.repeat(rows, sizes), [text for some in texts for text in some])
+        answers = predict_texts(
+            np.repeat(rows, sizes), [text for some in texts for text in some]
+        )
     return np.split(answers, np.cumsum(sizes)[:-1])
 
 

@@ -56,7 +56,10 @@ def counted_share(n_hits: int, n_rows: int) -> Share:
 
 
 def estimated_share(value: float, low: float, high: float) -> Share:
-    """Return an estimate, with the size of a plain sample that would be as precise."""
+    """Return an estimate, with the size of a plain sample that would be as precise.
+
+    It is no count of rows, so `n_hits` and `n_rows` are 0.
+    """
     sizes = np.geomspace(1, 1e9, 200)
     lows, highs = share_interval(value * sizes, sizes)
     return Share(value, low, high, 0, 0, sizes[np.argmax(highs - lows <= high - low)])

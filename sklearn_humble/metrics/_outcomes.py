@@ -24,7 +24,7 @@ from .._inputs.types import Label, Labels
 _STRAY_COUNT, _STRAY_SHARE = 5, 0.05
 
 
-class Outcomes(NamedTuple):
+class RowOutcomes(NamedTuple):
     """Checked predictions. The masks have an entry for every row."""
 
     answered: np.ndarray
@@ -37,7 +37,7 @@ class Outcomes(NamedTuple):
 
 def read_outcomes(
     y_true: Labels, y_pred: Labels, marker: Label, *, allow_missing: bool = False
-) -> Outcomes:
+) -> RowOutcomes:
     """Compare predictions with true labels. `marker` is the user's ``abstain_label``."""
     y_pred = as_column(y_pred, "y_pred")
     if y_pred.dtype == object and (missing := is_null(y_pred)).any():
@@ -77,12 +77,12 @@ def read_outcomes(
         if is_default:
             _warn_of_another_marker(y_true, answers[labelled], marker, allow_missing)
     wrong = answered & labelled & ~right
-    return Outcomes(answered, labelled, right, wrong, answers, y_true)
+    return RowOutcomes(answered, labelled, right, wrong, answers, y_true)
 
 
 def check_marker(marker: Label) -> None:
     """Refuse an ``abstain_label`` that no prediction can equal."""
-    if not np.isscalar(marker) or marker != marker:
+    if not np.isscalar(marker) or marker != marker:  # Only NaN differs from itself.
         raise ValueError(f"abstain_label must be a string or a number, got {marker!r}.")
 
 
@@ -113,7 +113,7 @@ def _default_marker(y_true: np.ndarray, y_pred: np.ndarray) -> Label:
     if not len(labels):
         labels = check_labels(y_pred, "y_pred")
     marker = usual_marker(labels)
-    spare: Label = -2
+    spare: Label = -2  # The marker that a model takes if the usual one is a class.
     if is_text(labels):
         spare = "abstain_"
     if _equals(y_pred, spare).any() and not _equals(y_true, spare).any():

@@ -11,7 +11,7 @@ from .._inputs.labels import check_labels, check_same_type, positions
 from .._inputs.names import as_written, distinct_names
 from .._inputs.types import Label, Labels, Weights
 from .._inputs.weights import check_weights
-from ._outcomes import Outcomes, read_outcomes
+from ._outcomes import RowOutcomes, read_outcomes
 
 # The figures of one class or group, by the name of their column.
 _Line: TypeAlias = dict[str, float]
@@ -142,7 +142,7 @@ def abstention_report(
 
 
 def _by_class(
-    rows: Outcomes, classes: np.ndarray, gamma: float | None, weight: Weights
+    rows: RowOutcomes, classes: np.ndarray, gamma: float | None, weight: Weights
 ) -> dict[str, _Line]:
     """Return a line for each class, and then one for all rows."""
     n = len(classes)  # It is also the position of any label that is not listed.
@@ -164,7 +164,7 @@ def _by_class(
 
 
 def _by_group(
-    rows: Outcomes, by: Labels, gamma: float | None, weight: Weights
+    rows: RowOutcomes, by: Labels, gamma: float | None, weight: Weights
 ) -> dict[str, _Line]:
     labels = read_by(by, None, len(rows.y_true))
     groups = distinct_groups(labels)
@@ -176,7 +176,7 @@ def _by_group(
 
 
 def _lines(
-    rows: Outcomes, keys: np.ndarray, n_keys: int, gamma: float | None, weight: Weights
+    rows: RowOutcomes, keys: np.ndarray, n_keys: int, gamma: float | None, weight: Weights
 ) -> list[_Line]:
     """Return the figures of the rows of each key from 0 to ``n_keys - 1``."""
     masks = rows.labelled, rows.answered, rows.wrong
@@ -196,7 +196,7 @@ def _free_name(name: str, taken: Container[str]) -> str:
     return name
 
 
-def _classes(rows: Outcomes, labels: Labels) -> np.ndarray:
+def _classes(rows: RowOutcomes, labels: Labels) -> np.ndarray:
     if labels is None:
         answers = rows.answers
         # Boolean labels were widened to integers, to make room for the marker.

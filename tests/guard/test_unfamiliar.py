@@ -59,7 +59,7 @@ def test_the_search_finds_what_all_the_distances_say(rng, hold):
     neighbors = model._neighbors
     assert len(neighbors._blocks) > 1
     squares = cdist(
-        neighbors.space.place(new).values, dense(neighbors.points), "sqeuclidean"
+        neighbors.space.to_points(new).values, dense(neighbors.points), "sqeuclidean"
     )
     distances = np.sqrt(squares.min(axis=1)).round(5)
     expected = (distances > -model.threshold_) | np.isnan(new[:, 1])
@@ -276,7 +276,7 @@ def test_a_sentinel_does_not_hide_that_a_column_is_constant(rng):
 def nearest_stored(model, X):
     """Return each row's distance to the nearest point that the saved model holds."""
     neighbors = pickle.loads(pickle.dumps(model))._neighbors
-    return cdist(dense(neighbors.space.place(X).values), dense(neighbors.points)).min(
+    return cdist(dense(neighbors.space.to_points(X).values), dense(neighbors.points)).min(
         axis=1
     )
 

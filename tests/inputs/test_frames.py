@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from sklearn_humble._inputs.frames import open_frame, opened_once
+from sklearn_humble._inputs.frames import keeping_opened, open_frame
 from sklearn_humble._inputs.names import is_null
 
 LONG = 2**60 + 1
@@ -48,7 +48,7 @@ def test_names_that_repeat_are_refused():
 
 def test_an_opening_is_reused_only_on_request_and_inside_the_block():
     X = pd.DataFrame({"x": [1.0]})
-    with opened_once(X):
+    with keeping_opened(X):
         first = open_frame(X)
         assert open_frame(X, reuse=True) is first
         assert open_frame(X.copy(), reuse=True) is not first

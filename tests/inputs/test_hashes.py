@@ -14,7 +14,7 @@ from sklearn_humble import ThresholdAbstainer
 from sklearn_humble._estimator.own_rows import OwnRows, sketch_rows
 from sklearn_humble._formats import upgrade
 from sklearn_humble._formats.schema_1_fingerprints import upgrade_fingerprints
-from sklearn_humble._hashes import fingerprints, hash_rows, number_equal_rows, row_hashes
+from sklearn_humble._hashes import fingerprints, hash_rows, row_hashes
 from sklearn_humble._inputs.plain import from_plain
 from sklearn_humble.review import ReviewQueue
 
@@ -92,7 +92,7 @@ def test_own_rows_of_format_4_are_sealed_and_still_known():
     assert not own.are_among(X[100:])
 
 
-def test_equal_rows_share_a_number():
-    numbers = number_equal_rows([["a", 1], ["a", 2], ["a", 1.0], ["A", 1]])
-    assert numbers[0] == numbers[2]
-    assert set(numbers) == {0, 1, 2}
+def test_equal_rows_share_a_hash():
+    hashes = hash_rows([["a", 1], ["a", 2], ["a", 1.0], ["A", 1]])
+    assert hashes[0] == hashes[2]
+    assert len(set(hashes)) == 3

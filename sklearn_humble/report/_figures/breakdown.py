@@ -55,13 +55,15 @@ def worst_first(*harms: list[float]) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Classes:
+class ByClass:
+    """How each class fared, as the true class and as the answer."""
+
     by_truth: Breakdown
     wrong_when_given: list[Share]
     failing: list[int]  # The classes that are mostly answered wrongly, the surest first.
 
     @classmethod
-    def of(cls, cases: Cases) -> "Classes":
+    def of(cls, cases: Cases) -> "ByClass":
         given = cases.shares(cases.guess, len(cases.classes), cases.wrong, cases.answered)
         by_truth = Breakdown.of(cases, cases.truth, cases.classes, lows(given))
         risk = np.array([share.value for share in by_truth.risk])
@@ -81,7 +83,7 @@ class AnswerRates:
 
     label: int
     shares: list[Share]
-    highest: float  # among the groups that are large enough to compare with
+    highest: float  # The highest share of a group that is large enough to compare with.
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ class Groups:
 
 
 def _column_name(by: By | Labels) -> str | None:
-    name = getattr(by, "name", by)  # A series has one.
+    name = getattr(by, "name", by)  # A series has a name.
     if isinstance(name, str) and name:
         return name
     return None

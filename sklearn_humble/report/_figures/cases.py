@@ -16,14 +16,15 @@ from ...metrics._intervals import Share, shares_by, unit_numbers
 class Cases:
     """The rows of a report. Their shares are taken here, with weights and groups.
 
-    A class is a place in `classes`. These arrays are (n_rows,):
+    A class is a place in `classes`: first the `model_classes`, and then any labels that
+    the model never learnt. These arrays are (n_rows,):
 
     truth
         The true class.
     guess
         The answer, or for an abstention the likeliest class that may be given.
     units
-        The number of the row's group of related rows, which intervals count.
+        Related rows, by the report's `groups`, share a unit. Intervals count the units.
     answered, wrong, guess_is_wrong, every
         Masks. A row is `wrong` only if it is answered.
     """
@@ -46,10 +47,10 @@ class Cases:
         self.are_training_rows = are_training_rows(model, X)
 
         # Labels that the model never learnt come last, where no answer can match them.
-        self.known = np.asarray(outermost(model).model.classes_)
-        self.truth = encode(self.y, self.known)
-        is_new = self.truth == len(self.known)
-        self.classes = [*self.known.tolist(), *np.unique(self.y[is_new]).tolist()]
+        self.model_classes = np.asarray(outermost(model).model.classes_)
+        self.truth = encode(self.y, self.model_classes)
+        is_new = self.truth == len(self.model_classes)
+        self.classes = [*self.model_classes.tolist(), *np.unique(self.y[is_new]).tolist()]
         self.truth[is_new] = positions(self.y[is_new], np.array(self.classes, dtype=object))
 
         opinion = self.decisions.opinion
@@ -61,7 +62,9 @@ class Cases:
         self.wrong = self.answered & self.guess_is_wrong
 
         limited = {limit.label for limit in self.limits if limit.kind == "max_miss"}
-        self.with_limit_on_misses = [k for k in range(len(self.known)) if k in limited]
+        self.with_limit_on_misses = [
+            k for k in range(len(self.model_classes)) if k in limited
+        ]
         self.positive = self._positive()
 
     @property
@@ -96,7 +99,7 @@ class Cases:
 
     def _positive(self) -> int | None:
         """Of two classes, return the one that must not be missed, or else the rarer."""
-        if not len(self.known) == len(self.classes) == 2:
+        if not len(self.model_classes) == len(self.classes) == 2:
             return None
         if len(self.with_limit_on_misses) == 1:
             return self.with_limit_on_misses[0]

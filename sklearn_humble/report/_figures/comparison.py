@@ -1,7 +1,8 @@
 """A model against a baseline on the same rows, judged by what the user asked for.
 
 The *lead* of a comparison is 1 if the model is clearly better, -1 if the baseline is, and 0
-if these rows do not tell.
+if these rows do not tell. "Ours" is the model, and "theirs" the baseline. `Cases` holds the
+rows, and its `units` number the sets of related rows that an interval takes as independent.
 """
 
 from dataclasses import dataclass, replace
@@ -26,11 +27,11 @@ from ..._wrapping.reading import predicted_codes
 from ...metrics._difference import Mean, paired_difference
 from ...metrics._intervals import share
 from .cases import Cases
-from .verdicts import ERROR_LIMITS, Finding, Verdict
+from .verdicts import ERROR_LIMITS, MeasuredLimit, Verdict
 
 
 @dataclass(frozen=True)
-class Change:
+class Difference:
     """A figure of both models, and the paired interval of ours less theirs."""
 
     ours: float
@@ -54,7 +55,7 @@ class _Side:
 
     model: Estimator
     classes: np.ndarray
-    codes: np.ndarray  # Places in its own classes, and their number for an abstention.
+    codes: np.ndarray  # Places in `classes`, or ``len(classes)`` for an abstention.
     answered: np.ndarray
     wrong: np.ndarray
 
@@ -67,41 +68,46 @@ class _Side:
         return cls(model, classes, codes, answered, wrong)
 
     def codes_among(self, classes: np.ndarray) -> np.ndarray:
-        """Return places in K other classes: K for an answer they lack, K + 1 for none."""
+        """Return the answers as places in another model's K classes.
+
+        The code K is an answer that is not among them, and K + 1 is an abstention.
+        """
         places = Names(classes.tolist()).places(self.classes.tolist())
-        return np.append(places, len(classes) + 1)[self.codes]
+        abstention = len(classes) + 1
+        return np.append(places, abstention)[self.codes]
 
 
 @dataclass(frozen=True)
 class ByCosts:
-    cost: Change | None  # None if the costs lack a class of the rows or of either model.
+    # None if the costs lack a class of the rows or of either model.
+    cost: Difference | None
 
 
 @dataclass(frozen=True)
 class ByGamma:
     gamma: float
-    objective: Change
+    objective: Difference
 
 
 @dataclass(frozen=True)
-class LimitChange:
+class LimitDifference:
     """One limit, measured on both models."""
 
-    ours: Finding
-    theirs: Finding
-    change: Change
+    ours: MeasuredLimit
+    theirs: MeasuredLimit
+    paired: Difference
 
     @property
     def lead(self) -> int:
         """A model loses by a limit that it clearly breaks, if the other does better."""
-        harm = self.change.clear_sign  # 1 if ours is nearer to breaking it
+        harm = self.paired.clear_sign  # 1 if ours is nearer to breaking it
         if self.ours.limit.kind not in ERROR_LIMITS:
             harm = -harm
         # A model that never gives an answer has no risk of it, and cannot break its limit.
-        is_one_sided = np.isnan(self.change.difference)
-        if self.ours.verdict == Verdict.BROKEN and (harm > 0 or is_one_sided):
+        one_never_answers = np.isnan(self.paired.difference)
+        if self.ours.verdict == Verdict.BROKEN and (harm > 0 or one_never_answers):
             return -1
-        if self.theirs.verdict == Verdict.BROKEN and (harm < 0 or is_one_sided):
+        if self.theirs.verdict == Verdict.BROKEN and (harm < 0 or one_never_answers):
             return 1
         return 0
 
@@ -112,27 +118,27 @@ class ByLimits:
 
     limits: Limits
     classes: list[Label]  # What the limits' labels are places in.
-    changes: list[LimitChange]
+    differences: list[LimitDifference]
     is_budget: bool
 
     def is_kept_by(self, lead: int) -> bool:
         """Tell whether the model (1) or the baseline (-1) clearly keeps every limit."""
-        findings = [change.ours for change in self.changes]
+        measured_limits = [paired.ours for paired in self.differences]
         if lead < 0:
-            findings = [change.theirs for change in self.changes]
-        for finding in findings:
-            has_no_answers = finding.limit.kind == "max_risk" and not finding.share.n_rows
-            if finding.verdict != Verdict.KEPT and not has_no_answers:
+            measured_limits = [paired.theirs for paired in self.differences]
+        for measured in measured_limits:
+            has_no_answers = measured.limit.kind == "max_risk" and not measured.share.n_rows
+            if measured.verdict != Verdict.KEPT and not has_no_answers:
                 return False
         return True
 
 
 @dataclass(frozen=True)
-class AtAnyPrice:
+class ByDominance:
     """Nobody gave a price. A model is better only if it gains and gives up nothing."""
 
-    right: Change  # These are shares of all rows.
-    wrong: Change
+    right: Difference  # These are shares of all rows.
+    wrong: Difference
     lead: int
     is_trade_off: bool
 
@@ -146,23 +152,24 @@ class AtAnyPrice:
         return right / (right + wrong)
 
 
-Criterion: TypeAlias = ByCosts | ByLimits | ByGamma | AtAnyPrice
+Criterion: TypeAlias = ByCosts | ByLimits | ByGamma | ByDominance
 
 
 @dataclass(frozen=True)
 class Comparison:
     baseline_name: str
     criterion: Criterion
-    coverage: Change
-    risk: Change
-    misses: dict[int, Change]  # by true class, for those of `Cases.watched`
+    coverage: Difference
+    risk: Difference
+    misses: dict[int, Difference]  # by true class, for those of `Cases.watched`
     trained_on_these: str | None  # "model" or "baseline", if either was.
 
 
 def compare(cases: Cases, baseline: Estimator) -> Comparison:
+    """Let the baseline decide the rows of `cases`, and measure the model against it."""
     if not (hasattr(baseline, "predict") and hasattr(baseline, "classes_")):
         raise TypeError(f"baseline must be a fitted classifier, got {baseline!r}.")
-    ours = _Side.of(cases.model, cases.known, cases.decisions.codes, cases)
+    ours = _Side.of(cases.model, cases.model_classes, cases.decisions.codes, cases)
     with blaming("The baseline"):
         codes = predicted_codes(baseline, cases.X)
         theirs = _Side.of(baseline, np.asarray(baseline.classes_), codes, cases)
@@ -204,32 +211,35 @@ class _Pair:
                 return self._by_limits(side)
             if (gamma := given_gamma(side.model)) is not None:
                 return self._by_gamma(float(gamma))
-        return self._at_any_price()
+        return self._by_dominance()
 
     def means(
         self, ours: np.ndarray, theirs: np.ndarray, span: np.ndarray | float = 1.0
-    ) -> Change:
+    ) -> Difference:
+        """Compare means of (n_rows,) values. A row's two differ by at most its `span`."""
         weight = self.cases.weight
-        return _change(Mean(ours, weight), Mean(theirs, weight), self.cases.units, span)
+        return _paired(Mean(ours, weight), Mean(theirs, weight), self.cases.units, span)
 
-    def risks(self) -> Change:
+    def risks(self) -> Difference:
         ours = Mean(self.ours.wrong, self.cases.weight * self.ours.answered)
         theirs = Mean(self.theirs.wrong, self.cases.weight * self.theirs.answered)
-        return _change(ours, theirs, self.cases.units)
+        return _paired(ours, theirs, self.cases.units)
 
-    def misses(self, label: int) -> Change:
+    def misses(self, label: int) -> Difference:
         weight = self.cases.weight * (self.cases.truth == label)
         ours, theirs = Mean(self.ours.wrong, weight), Mean(self.theirs.wrong, weight)
-        return _change(ours, theirs, self.cases.units)
+        return _paired(ours, theirs, self.cases.units)
 
     def _by_costs(self, costs: np.ndarray, classes: np.ndarray) -> ByCosts:
         """`costs` is (n_rows, K + 1): what each answer and an abstention would cost."""
+        unknown_answer, abstention_column = len(classes), costs.shape[1] - 1
         paid = []
         for side in (self.ours, self.theirs):
             codes = side.codes_among(classes)
-            if (codes == len(classes)).any():
+            if (codes == unknown_answer).any():
                 return ByCosts(None)
-            paid.append(costs[np.arange(len(costs)), np.minimum(codes, len(classes))])
+            action = np.where(side.answered, codes, abstention_column)
+            paid.append(costs[np.arange(len(costs)), action])
         return ByCosts(self.means(paid[0], paid[1], span=np.ptp(costs, axis=1)))
 
     def _by_gamma(self, gamma: float) -> ByGamma:
@@ -238,34 +248,39 @@ class _Pair:
         return ByGamma(gamma, self.means(ours, theirs))
 
     def _by_limits(self, owner: _Side) -> ByLimits:
+        """Measure both models by the limits that `owner`, one of the two, was given."""
         limits, cases = limits_of(owner.model), self.cases
         truth, weight = encode(cases.y, owner.classes), cases.weight_under(limits)
         group = group_codes_of(owner.model, cases.X)
         sides = [(s, s.codes_among(owner.classes)) for s in (self.ours, self.theirs)]
 
-        def measure(limit: Limit) -> LimitChange:
+        def measure(limit: Limit) -> LimitDifference:
             if limit.kind == "coverage":  # It is no fault to leave less work to people.
                 limit = replace(limit, kind="min_coverage")
             rows = np.arange(len(truth))
             if limit.group is not None:
                 rows = np.flatnonzero(group == limit.group)
-            units, findings, means = cases.units[rows], [], []
+            units, measured_limits, means = cases.units[rows], [], []
             for side, codes in sides:
-                n_answers = len(owner.classes) + 1  # One stands for any that they lack.
+                n_answers = len(owner.classes) + 1  # Code K is an answer too.
                 _, among = limit.covers(truth[rows], codes[rows], n_answers, group[rows])
                 hit = side.answered[rows]
                 if limit.kind in ERROR_LIMITS:
                     hit = side.wrong[rows]
-                findings.append(Finding(limit, share(hit, among, weight[rows], units)))
+                measured_limits.append(
+                    MeasuredLimit(limit, share(hit, among, weight[rows], units))
+                )
                 means.append(Mean(hit, weight[rows] * among))
-            return LimitChange(findings[0], findings[1], _change(means[0], means[1], units))
+            return LimitDifference(
+                measured_limits[0], measured_limits[1], _paired(means[0], means[1], units)
+            )
 
         is_budget = not any(limit.kind in ERROR_LIMITS for limit in limits)
         return ByLimits(
             limits, owner.classes.tolist(), list(map(measure, limits)), is_budget
         )
 
-    def _at_any_price(self) -> AtAnyPrice:
+    def _by_dominance(self) -> ByDominance:
         ours, theirs = self.ours, self.theirs
         right = self.means(ours.answered & ~ours.wrong, theirs.answered & ~theirs.wrong)
         wrong = self.means(ours.wrong, theirs.wrong)
@@ -277,12 +292,12 @@ class _Pair:
         clear = {right.clear_sign, *(-harm.clear_sign for harm in harms)} - {0}
         for lead in clear:
             if not (lead * gains < 0).any():
-                return AtAnyPrice(right, wrong, lead, is_trade_off=False)
-        return AtAnyPrice(right, wrong, 0, is_trade_off=bool(clear))
+                return ByDominance(right, wrong, lead, is_trade_off=False)
+        return ByDominance(right, wrong, 0, is_trade_off=bool(clear))
 
 
-def _change(
+def _paired(
     ours: Mean, theirs: Mean, units: np.ndarray, span: np.ndarray | float = 1.0
-) -> Change:
+) -> Difference:
     found = paired_difference(ours, theirs, units, span=span)
-    return Change(ours.value, theirs.value, found.low, found.high)
+    return Difference(ours.value, theirs.value, found.low, found.high)

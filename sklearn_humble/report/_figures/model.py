@@ -16,11 +16,11 @@ from ..._wrapping.periods import measure_limits
 from ...metrics import risk_coverage_curve
 from ...metrics._difference import Mean
 from ...metrics._intervals import Share
-from .breakdown import ROWS_PER_POINT, Classes, Groups, Periods
+from .breakdown import ROWS_PER_POINT, ByClass, Groups, Periods
 from .cases import Cases
 from .comparison import Comparison, compare
 from .triage import Triage
-from .verdicts import Finding
+from .verdicts import MeasuredLimit
 
 _BUDGETS = np.array([0, 0.05, 0.1, 0.2, 0.3, 0.5])  # The shares of rows to refer.
 _SAME_BUDGET = 0.01  # A budget this near to the model's own is not listed beside it.
@@ -175,7 +175,7 @@ class ModelFigures:
     are_training_rows: bool
     limits: Limits
     thresholds: Level | None
-    findings: list[Finding]
+    measured_limits: list[MeasuredLimit]
     coverage: Share
     risk: Share
     comparison: Comparison | None
@@ -185,7 +185,7 @@ class ModelFigures:
     calibration: Calibration
     referrals: list[Referrals]
     budgets: Budgets
-    classes: Classes
+    classes: ByClass
     groups: Groups | None
 
     @classmethod
@@ -206,7 +206,7 @@ class ModelFigures:
             are_training_rows=cases.are_training_rows,
             limits=cases.limits,
             thresholds=thresholds_of(cases.model),
-            findings=_findings(cases),
+            measured_limits=_measured_limits(cases),
             coverage=cases.share(cases.answered),
             risk=cases.share(cases.wrong, cases.answered),
             comparison=comparison,
@@ -216,21 +216,21 @@ class ModelFigures:
             calibration=Calibration.of(cases),
             referrals=_referrals(cases),
             budgets=Budgets.of(cases),
-            classes=Classes.of(cases),
+            classes=ByClass.of(cases),
             groups=groups,
         )
 
 
-def _findings(cases: Cases) -> list[Finding]:
+def _measured_limits(cases: Cases) -> list[MeasuredLimit]:
     shares = measure_limits(
         cases.limits,
         cases.truth,
         cases.decisions.codes,
-        len(cases.known),
+        len(cases.model_classes),
         group_codes_of(cases.model, cases.X),
         cases.weight_under(cases.limits),
         cases.units,
     )
     if cases.limits.one_per_group:  # These shares are no ratios of the counts of rows.
         shares = [share._replace(n_hits=0, n_rows=0) for share in shares]
-    return list(map(Finding, cases.limits, shares))
+    return list(map(MeasuredLimit, cases.limits, shares))

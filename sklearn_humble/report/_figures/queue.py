@@ -15,7 +15,7 @@ from ...review import ReviewQueue
 from ...review._desk.times import as_period
 from .breakdown import MOST_PERIODS, Periods
 from .records import RecordFigures
-from .verdicts import Finding
+from .verdicts import MeasuredLimit
 
 Moment: TypeAlias = date | np.datetime64 | str | None
 
@@ -27,28 +27,28 @@ _DAY, _QUARTER_HOUR = np.timedelta64(1, "D"), np.timedelta64(15, "m")
 class Promises:
     """The limits of a period. Their classes and groups are places in these lists."""
 
-    findings: list[Finding]
+    measured_limits: list[MeasuredLimit]
     classes: list[Label]
     groups: list[Label]
 
     @classmethod
     def of(cls, limits: dict[str, np.ndarray]) -> "Promises":
         classes, groups = _places(limits["label"]), _places(limits["group"])
-        findings = []
+        measured_limits = []
         for i, kind in enumerate(limits["kind"].tolist()):
             value, low, high = (limits[name][i] for name in ("value", "low", "high"))
             if high - low == 1:  # Without audits, the value is only what the model expects.
                 value = np.nan
             group, label = groups.get(limits["group"][i]), classes.get(limits["label"][i])
             limit = Limit(kind, limits["level"][i], group, label)
-            findings.append(Finding(limit, estimated_share(value, low, high)))
-        return cls(findings, list(classes), list(groups))
+            measured_limits.append(MeasuredLimit(limit, estimated_share(value, low, high)))
+        return cls(measured_limits, list(classes), list(groups))
 
     @property
     def overall_risk(self) -> float | None:
         """The limit on all answers, if there is one."""
-        for finding in self.findings:
-            limit = finding.limit
+        for measured in self.measured_limits:
+            limit = measured.limit
             if limit.kind == "max_risk" and limit.label is None and limit.group is None:
                 return limit.level
         return None
@@ -83,26 +83,27 @@ def _reviewers(columns: dict[str, np.ndarray]) -> list[Reviewer]:
 
 
 @dataclass(frozen=True)
-class Change:
+class LogEntry:
+    """One change to a queue's model, settings or classes."""
+
     moment: np.datetime64
-    kind: (
-        str  # As in `ReviewQueue.status`, or "earlier" for the last one before the period.
-    )
-    version: str | None  # None if it decided none of the period's rows.
+    # As in `ReviewQueue.status`, or "earlier" for the last change before the period.
+    kind: str
+    version: str | None  # None if that model decided none of the period's rows.
     settings: str
     detail: str
 
 
-def _changes(status: Bunch, today: Bunch) -> list[Change]:
+def _changes(status: Bunch, today: Bunch) -> list[LogEntry]:
     """List the changes of a period, after the one that was in force when it began."""
     deciding = set(status.versions["version"])
 
-    def change(columns: dict[str, np.ndarray], i: int) -> Change:
+    def change(columns: dict[str, np.ndarray], i: int) -> LogEntry:
         version = columns["version"][i]
         if version not in deciding:
             version = None
         moment, kind = columns["changed_at"][i], columns["kind"][i]
-        return Change(moment, kind, version, columns["settings"][i], columns["detail"][i])
+        return LogEntry(moment, kind, version, columns["settings"][i], columns["detail"][i])
 
     moments = status.changes["changed_at"]
     began = np.fmin.reduce([status.first_routed_at, *moments[:1]])
@@ -123,7 +124,7 @@ class QueueFigures:
     periods: Periods | None
     records: RecordFigures
     reviewers: list[Reviewer]
-    changes: list[Change]
+    changes: list[LogEntry]
 
     @classmethod
     def of(cls, queue: ReviewQueue, start: Moment, stop: Moment) -> "QueueFigures":
@@ -155,7 +156,7 @@ def _risk(status: Bunch) -> Share:
 
 
 def _parts(queue: ReviewQueue, status: Bunch, start: Moment, stop: Moment) -> list[Bunch]:
-    """Cut the period at whole days, or at quarter hours if it is short, for each status."""
+    """Return the status of each part of a period, cut at whole days or quarter hours."""
     first, last = status.first_routed_at, status.last_routed_at
     if np.isnat(first) or last - first < 2 * _QUARTER_HOUR:
         return []

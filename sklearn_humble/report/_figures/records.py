@@ -21,7 +21,7 @@ from ...review._store.schema import Period, Record, now
 _MICROSECONDS = 1e6  # in a second
 
 
-class Kind(Enum):
+class WaitKind(Enum):
     """The rows that were sent to people. A value is (is an audit, is still waiting)."""
 
     DONE_REVIEW = False, False
@@ -31,7 +31,7 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CoverageAndRisk:
     """How some of the rows fared. The risk is the queue's own estimate, from its audits."""
 
     n_rows: int
@@ -58,23 +58,23 @@ class Waits:
 class RecordFigures:
     """Classes have the names that they have today."""
 
-    by_version: dict[str, Outcome]
-    by_answer: dict[Label, Outcome]
+    by_version: dict[str, CoverageAndRisk]
+    by_answer: dict[Label, CoverageAndRisk]
     n_labels: Counter[Label]  # of the rows that were left to people
-    waits: dict[Kind, Waits]
+    waits: dict[WaitKind, Waits]
 
     @property
     def n_open_audits(self) -> int:
-        if Kind.OPEN_AUDIT not in self.waits:
+        if WaitKind.OPEN_AUDIT not in self.waits:
             return 0
-        return self.waits[Kind.OPEN_AUDIT].n_rows
+        return self.waits[WaitKind.OPEN_AUDIT].n_rows
 
     @classmethod
     def of(cls, session: Session, period: Period) -> "RecordFigures":
         classes, moment = session.desk.classes, now()
         by_version, by_answer = _Tallies(session), _Tallies(session)
         n_labels: Counter[int | None] = Counter()
-        waits: dict[Kind, array] = defaultdict(lambda: array("f"))
+        waits: dict[WaitKind, array] = defaultdict(lambda: array("f"))
         for records in session.tables.in_period(period):
             answers = [record for record in records if not record.abstained]
             by_version.add(records, [record.version for record in records])
@@ -83,9 +83,8 @@ class RecordFigures:
                 if not record.audit:
                     n_labels[classes.place_of(record.label)] += 1
                 if (seconds := _wait(record, moment)) is not None:
-                    waits[Kind((bool(record.audit), record.state == "waiting"))].append(
-                        seconds
-                    )
+                    kind = WaitKind((bool(record.audit), record.state == "waiting"))
+                    waits[kind].append(seconds)
 
         n_labels.pop(None, None)
         names = classes.names
@@ -93,7 +92,7 @@ class RecordFigures:
             by_version=by_version.outcomes(),
             by_answer={names[k]: outcome for k, outcome in by_answer.outcomes().items()},
             n_labels=Counter({names[k]: n for k, n in n_labels.items() if k is not None}),
-            waits={kind: Waits.of(waits[kind]) for kind in Kind if kind in waits},
+            waits={kind: Waits.of(waits[kind]) for kind in WaitKind if kind in waits},
         )
 
 
@@ -118,7 +117,7 @@ class _Tallies:
         for key, (sums,) in self._sums.items():
             found = self._session.policy.status(names, sums)
             risk = estimated_share(found["risk"], found["risk_low"], found["risk_high"])
-            outcomes[key] = Outcome(found["n_rows"], found["coverage"], risk)
+            outcomes[key] = CoverageAndRisk(found["n_rows"], found["coverage"], risk)
         return outcomes
 
 

@@ -25,7 +25,7 @@ class Verdict(IntEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class MeasuredLimit:
     """A limit, and the share that it bounds."""
 
     limit: Limit

@@ -4,7 +4,7 @@ import ast
 
 from ..._rules.limits import Level
 from ...review._queue.options import Options
-from .._figures.queue import Change
+from .._figures.queue import LogEntry
 from .markup import (
     MOST_LINES,
     Content,
@@ -32,7 +32,7 @@ _KINDS = {
 _OF_MODELS = "earlier", "start", "swap", "rollback"
 
 
-def changes_table(changes: list[Change]) -> Html:
+def changes_table(changes: list[LogEntry]) -> Html:
     heading = "What was changed"
     if not changes:
         return section(heading, paragraph("Nothing was changed in this period."))

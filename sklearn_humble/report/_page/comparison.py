@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._figures.comparison import AtAnyPrice, ByCosts, ByGamma, ByLimits, Change, Comparison
+from .._figures.comparison import (
+    ByCosts,
+    ByDominance,
+    ByGamma,
+    ByLimits,
+    Comparison,
+    Difference,
+)
 from .markup import (
     BAD,
     GOOD,
@@ -45,13 +52,13 @@ def against_baseline(found: Comparison, classes: list[Html]) -> Html:
         if any(limit.kind == "max_miss" for limit in criterion.limits):
             misses = {}  # The limits' own lines show them.
     else:
-        verdict, lines, method = _at_any_price(criterion)
+        verdict, lines, method = _by_dominance(criterion)
     if found.trained_on_these:
         verdict = _no_verdict(f"the {found.trained_on_these} was trained on these cases")
 
     lines += [_line("Cases answered", found.coverage), _line("Wrong answers", found.risk)]
-    for k, change in misses.items():
-        lines.append(_line(fill("Cases of “{}” missed", classes[k]), change))
+    for k, paired in misses.items():
+        lines.append(_line(fill("Cases of “{}” missed", classes[k]), paired))
     about = f"The baseline is {found.baseline_name}. Shares differ by percentage points."
     return section(
         "Compared with the baseline",
@@ -87,9 +94,9 @@ def _by_gamma(criterion: ByGamma) -> _Judgement:
 
 def _by_limits(criterion: ByLimits, found: Comparison) -> _Judgement:
     words = LimitWords(names(criterion.classes), names(criterion.limits.groups or []))
-    deciding_first = sorted(criterion.changes, key=lambda limit: limit.lead == 0)
+    deciding_first = sorted(criterion.differences, key=lambda limit: limit.lead == 0)
     lines = [
-        _line(words.promise(limit.ours.limit, limit.ours.allowed), limit.change)
+        _line(words.promise(limit.ours.limit, limit.ours.allowed), limit.paired)
         for limit in deciding_first[:MOST_LINES]
     ]
     if criterion.is_budget:
@@ -104,7 +111,7 @@ def _by_limits(criterion: ByLimits, found: Comparison) -> _Judgement:
         method += " In the limits' lines, each set of related cases counts the same."
 
     leader = {1: "this model", -1: "the baseline"}
-    leads = {limit.lead for limit in criterion.changes} - {0}
+    leads = {limit.lead for limit in criterion.differences} - {0}
     if len(leads) == 2:
         verdict = _no_verdict("each model breaks a limit on which the other does better")
     elif leads:
@@ -128,7 +135,7 @@ def _by_limits(criterion: ByLimits, found: Comparison) -> _Judgement:
     return _Judgement(verdict, lines, method)
 
 
-def _at_any_price(criterion: AtAnyPrice) -> _Judgement:
+def _by_dominance(criterion: ByDominance) -> _Judgement:
     verdict = _verdict(criterion.lead, ", whatever an error and a referral cost.")
     if criterion.is_trade_off:
         verdict = fill(
@@ -164,19 +171,19 @@ def _no_verdict(reason: Content) -> Html:
     return fill("There is <b>no verdict</b>, because {}.", reason)
 
 
-def _points(change: Change) -> Html:
-    if np.isnan(change.difference):
+def _points(paired: Difference) -> Html:
+    if np.isnan(paired.difference):
         return soft("unknown")
-    return fill("<b>{} points</b>", in_points(abs(change.difference), ""))
+    return fill("<b>{} points</b>", in_points(abs(paired.difference), ""))
 
 
-def _line(name: Content, change: Change) -> list[Content]:
-    shares = [percent(value, "none") for value in (change.ours, change.theirs)]
-    return [name, *shares, _difference(change, in_points)]
+def _line(name: Content, paired: Difference) -> list[Content]:
+    shares = [percent(value, "none") for value in (paired.ours, paired.theirs)]
+    return [name, *shares, _difference(paired, in_points)]
 
 
-def _difference(change: Change, write: Callable[[float, str], str]) -> Html:
-    if np.isnan(change.difference):
+def _difference(paired: Difference, write: Callable[[float, str], str]) -> Html:
+    if np.isnan(paired.difference):
         return soft("unknown")
-    likely = f"{write(change.low, '+')} to {write(change.high, '+')}"
-    return aside(write(change.difference, "+"), likely)
+    likely = f"{write(paired.low, '+')} to {write(paired.high, '+')}"
+    return aside(write(paired.difference, "+"), likely)

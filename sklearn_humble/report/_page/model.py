@@ -138,7 +138,7 @@ def _warnings(figures: ModelFigures, classes: list[Html]) -> list[Html]:
 def _promised(figures: ModelFigures, classes: list[Html]) -> Html:
     heading, limits = "What was promised", figures.limits
     thresholds = _thresholds(figures.thresholds)
-    if not figures.findings:
+    if not figures.measured_limits:
         nothing = paragraph("The model was given no budget and no error limit.")
         return section(heading, nothing, note(thresholds))
 
@@ -161,7 +161,9 @@ def _promised(figures: ModelFigures, classes: list[Html]) -> Html:
     if figures.is_weighted and not limits.weighted:
         kind.append("It was set without weights, and is judged here with them.")
     words = LimitWords(classes, names(limits.groups or []))
-    promises = promise_table(figures.findings, words, figures.n_rows, judge=not no_verdict)
+    promises = promise_table(
+        figures.measured_limits, words, figures.n_rows, judge=not no_verdict
+    )
     return section(heading, promises, no_verdict, paragraph(*kind, thresholds))
 
 

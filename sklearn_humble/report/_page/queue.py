@@ -6,7 +6,7 @@ from sklearn.utils import Bunch
 from ...metrics._intervals import LEVEL
 from .._figures.breakdown import worst_first
 from .._figures.queue import QueueFigures, Reviewer
-from .._figures.records import Kind, RecordFigures
+from .._figures.records import RecordFigures, WaitKind
 from .changes import changes_table
 from .markup import (
     BAD,
@@ -46,10 +46,10 @@ _STATES = {
     "n_dropped": "Given up while they waited",
 }
 _WAITS = {
-    Kind.DONE_REVIEW: "Reviews that are done",
-    Kind.OPEN_REVIEW: "Reviews that still wait",
-    Kind.DONE_AUDIT: "Audits that are done",
-    Kind.OPEN_AUDIT: "Audits that still wait",
+    WaitKind.DONE_REVIEW: "Reviews that are done",
+    WaitKind.OPEN_REVIEW: "Reviews that still wait",
+    WaitKind.DONE_AUDIT: "Audits that are done",
+    WaitKind.OPEN_AUDIT: "Audits that still wait",
 }
 
 
@@ -140,14 +140,14 @@ def _job(job: dict) -> Html:
 
 def _promised(figures: QueueFigures) -> Html:
     heading, promises = "What was promised", figures.promises
-    if not promises.findings:
+    if not promises.measured_limits:
         return section(heading, paragraph("The queue was given no error limit."))
     words = LimitWords(names(promises.classes), names(promises.groups))
     if_undecided = ""
     if figures.records.n_open_audits:  # They widen the range, however many rows there are.
         if_undecided = f"with {counted(figures.records.n_open_audits, 'audit')} still to do"
     lines = promise_table(
-        promises.findings,
+        promises.measured_limits,
         words,
         figures.status.n_rows,
         if_none="no audits",

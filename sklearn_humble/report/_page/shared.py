@@ -8,7 +8,7 @@ import numpy as np
 from ..._rules.limits import Limit
 from ...metrics._intervals import Share
 from .._figures.breakdown import Periods
-from .._figures.verdicts import MOST_GROWTH, Finding, Verdict
+from .._figures.verdicts import MOST_GROWTH, MeasuredLimit, Verdict
 from .charts import Chart
 from .markup import (
     BAD,
@@ -72,7 +72,7 @@ class LimitWords:
 
 
 def promise_table(
-    findings: list[Finding],
+    measured_limits: list[MeasuredLimit],
     words: LimitWords,
     n_rows: int,
     *,
@@ -80,55 +80,57 @@ def promise_table(
     if_none: str = "",
     if_undecided: str = "",
 ) -> Html:
-    """List the promises, the broken ones first. The findings come from `n_rows` rows.
+    """List the promises, the broken ones first. They were measured on `n_rows` rows.
 
     `if_none` stands in the place of an unknown share, if the usual words would be wrong.
     `if_undecided` says why there is no verdict, if more rows would not give one.
     """
-    verdicts: list[Verdict | None] = [None] * len(findings)
-    ranked = list(zip(findings, verdicts, strict=True))
+    verdicts: list[Verdict | None] = [None] * len(measured_limits)
+    ranked = list(zip(measured_limits, verdicts, strict=True))
     remarks = []
     if judge:
-        verdicts = [finding.verdict for finding in findings]
-        ranked = sorted(zip(findings, verdicts, strict=True), key=lambda p: p[0].verdict)
+        verdicts = [measured.verdict for measured in measured_limits]
+        ranked = sorted(
+            zip(measured_limits, verdicts, strict=True), key=lambda p: p[0].verdict
+        )
         remarks.append(
             "A promise is kept if the whole range meets it, and broken if none of the "
             "range does."
         )
 
     lines = []
-    for finding, verdict in ranked[:MOST_LINES]:
+    for measured, verdict in ranked[:MOST_LINES]:
         outcome = badge(*_VERDICTS[verdict])
         if verdict == Verdict.UNDECIDED:
-            outcome = above(outcome, if_undecided or _what_would_tell(finding, n_rows))
-        promise = words.promise(finding.limit, finding.allowed)
-        lines.append([promise, _measured(finding, if_none), outcome])
+            outcome = above(outcome, if_undecided or _what_would_tell(measured, n_rows))
+        promise = words.promise(measured.limit, measured.allowed)
+        lines.append([promise, _shown_share(measured, if_none), outcome])
 
     if Verdict.UNDECIDED in verdicts and not if_undecided:
         remarks.append("The number of cases that would tell assumes that the share stays.")
-    if len(findings) > MOST_LINES:
+    if len(measured_limits) > MOST_LINES:
         tally = "; ".join(f"{_VERDICTS[v][0]}: {n:,}" for v, n in Counter(verdicts).items())
         remarks.append(
-            f"These are {MOST_LINES} of {counted(len(findings), 'promise')} ({tally}). "
+            f"These are {MOST_LINES} of {counted(len(verdicts), 'promise')} ({tally}). "
             "Among many, up to 1 in 40 may seem broken by chance."
         )
     header = ["Promise", "On these cases (range)", "Verdict"]
     return joined([table(header, lines), note(*remarks)])
 
 
-def _measured(finding: Finding, if_none: str) -> Html:
-    if finding.limit.kind == "max_risk":
-        return with_range_and_count(finding.share, if_none or "no answers")
-    return with_range_and_count(finding.share, if_none or "no cases")
+def _shown_share(measured: MeasuredLimit, if_none: str) -> Html:
+    if measured.limit.kind == "max_risk":
+        return with_range_and_count(measured.share, if_none or "no answers")
+    return with_range_and_count(measured.share, if_none or "no cases")
 
 
-def _what_would_tell(finding: Finding, n_rows: int) -> str:
-    if np.isnan(finding.share.value):
+def _what_would_tell(measured: MeasuredLimit, n_rows: int) -> str:
+    if np.isnan(measured.share.value):
         noun = "such case"
-        if finding.limit.kind == "max_risk":
+        if measured.limit.kind == "max_risk":
             noun = "checked answer"
-        return f"it takes {counted(finding.fewest_rows_to_keep(), noun)} or more"
-    needed = finding.rows_to_tell(n_rows)
+        return f"it takes {counted(measured.fewest_rows_to_keep(), noun)} or more"
+    needed = measured.rows_to_tell(n_rows)
     if needed is None:
         return f"so near the limit that {counted(MOST_GROWTH * n_rows)} would not tell"
     return f"about {counted(needed)} would tell"
@@ -158,7 +160,7 @@ def over_time(periods: Periods) -> Html:
 
 
 def risk_with_range(risk: Share, coverage: float) -> Html:
-    """In a queue, there may be answers and still no risk."""
+    """Write a risk, or why it is unknown: a queue may have answers but no audits."""
     if coverage > 0:
         return with_range(risk, "no audits")
     return soft("no answers")

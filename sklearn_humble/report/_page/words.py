@@ -108,7 +108,7 @@ def count_of(share: Share) -> str:
 
 
 def with_range_and_count(share: Share, if_none: str) -> Html:
-    """An estimate that is no count of rows has none."""
+    """Write a share with its range, and with its counts unless it is only an estimate."""
     if not share.n_rows:
         return with_range(share, if_none)
     return joined([with_range(share), soft(count_of(share))], " ")
