@@ -35,6 +35,7 @@ DELTAS = 0.3, DEFAULT_DELTA, 0.01
 VARIANTS: dict[str, tuple[Any, dict[str, Any]]] = {
     "nothing": (parameters, {"WINDOW": parameters.WINDOW}),
     "the curve": (parameters, {"CURVE_SD": 0, "CLASS_CURVE_SD": 0}),
+    "the classes' own curves": (parameters, {"CLASS_CURVE_SD": 0}),
     "the half-life in errors": (parameters, {"HALF_LIFE_ERRORS": 0}),
     "the growing horizon": (parameters, {"LONGEST_HORIZON": parameters.SHORTEST_HORIZON}),
     "the rising lowest aim": (parameters, {"LOWEST_AIM": parameters.LOWEST_FIRST_AIM}),
@@ -54,8 +55,8 @@ def simulate(kind: str, seed: int, n_rows: int = 12_000) -> Scored:
     if kind == "bursts":  # In a tenth of the spells of 300 rows, 25% of the labels flip.
         is_burst = np.repeat(rng.random(n_rows // 300) < 0.1, 300)
         y ^= is_burst & (rng.random(n_rows) < 0.25)
-    if kind == "new class":
-        y[rng.random(n_rows) < 0.04] = 2
+    if kind == "new class":  # From row 3,000, a quarter of the rows that look like class 1.
+        y[(np.arange(n_rows) >= 3000) & (p > 0.5) & (rng.random(n_rows) < 0.25)] = 2
     return np.column_stack([1 - p, p]), y, limit
 
 
@@ -134,6 +135,6 @@ def main(folder: Path, seeds: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=6)
     warnings.simplefilter("ignore", UserWarning)  # The streams are meant to change.
     main(**vars(parser.parse_args()))

@@ -4,6 +4,7 @@ Run as: python examples/benchmarks/queue_replay.py tables FOLDER
         python examples/benchmarks/queue_replay.py steady
         python examples/benchmarks/queue_replay.py fraud
         python examples/benchmarks/queue_replay.py cuts
+        python examples/benchmarks/queue_replay.py cascade
         python examples/benchmarks/queue_replay.py intervals
 
 FOLDER holds CSV files, each sorted by a column `time`, with the class in `label`.
@@ -18,8 +19,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.datasets import make_classification
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from sklearn_humble import HumbleMLPClassifier, ThresholdAbstainer
+from sklearn_humble import CascadeAbstainer, HumbleMLPClassifier, ThresholdAbstainer
 from sklearn_humble.review import ReviewQueue, replay
 
 AUDIT, N_LATER, HOPELESS = 0.1, 12_000, 0.15
@@ -212,6 +219,49 @@ def cuts(seeds: int) -> None:
     print(pd.DataFrame(runs).agg(["mean", "max"]).round(3).to_string())
 
 
+class Service(ClassifierMixin, BaseEstimator):
+    """A simulated service. Its label and its confidence stand in the last two columns."""
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "Service":
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X[:, -2].astype(int)
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        is_label, confidence = X[:, [-2]] == self.classes_, X[:, [-1]]
+        return np.where(is_label, confidence, (1 - confidence) / (len(self.classes_) - 1))
+
+
+def cascade(seeds: int) -> None:
+    """Put a service behind a linear model, on four classes and under a limit of 0.05.
+
+    The service says 0.9 or 0.99 by lot, however often it is right.
+    """
+    runs, limit = [], 0.05
+    for seed in range(seeds):
+        shape = {"n_informative": 8, "n_classes": 4, "n_clusters_per_class": 1}
+        features, y = make_classification(14_000, class_sep=0.8, random_state=seed, **shape)
+        rng = np.random.default_rng(seed)
+        for accuracy in (0.85, 0.6):
+            error = (rng.random(len(y)) > accuracy) * rng.integers(1, 4, len(y))
+            X = np.column_stack(
+                [features, (y + error) % 4, rng.choice([0.9, 0.99], len(y))]
+            )
+            own_columns = FunctionTransformer(lambda X: X[:, :-2])
+            first = make_pipeline(own_columns, LogisticRegression()).fit(X[:1000], y[:1000])
+            stages = {"first": first, "service": Service().fit(X, y)}
+            both = CascadeAbstainer([(k, FrozenEstimator(v)) for k, v in stages.items()])
+            both.fit(X[1000:2000], y[1000:2000])
+            for name, model in [("first stage", first), ("cascade", both)]:
+                queue = ReviewQueue(model, max_risk=limit, audit=AUDIT, random_state=seed)
+                run = outcome(replay(queue, X[2000:], y[2000:]), limit, hindsight=1)
+                runs.append({"stream": f"{name}, service {accuracy:.0%} right"} | run)
+    columns = ["kept", "risk/limit", "coverage"]
+    print(pd.DataFrame(runs).groupby("stream")[columns].mean().round(3).to_string())
+
+
 def intervals(seeds: int) -> None:
     """Count how often the interval of `status` holds the true risk, once no audit waits."""
     for audit in (AUDIT, {0: 1, 1: 0.05}):
@@ -231,7 +281,7 @@ def intervals(seeds: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    for command in (tables, steady, fraud, cuts, intervals):
+    for command in (tables, steady, fraud, cuts, cascade, intervals):
         options = commands.add_parser(command.__name__)
         options.set_defaults(command=command)
         options.add_argument("--seeds", type=int, default=6)

@@ -132,19 +132,20 @@ class Policy:
         if batch.groups is None:
             group = np.zeros(len(batch.stakes), np.intp)
         plan, pending = self.get(Plan), self.get(Pending)
+        # The row count makes each call's draws new, and the same after a reload.
+        rng = np.random.default_rng([plan.seed, pending.n_routed])
 
         def assess(plan: Plan) -> tuple[Proposal, Notes]:
-            scoring = cast(Scoring, plan.scoring(model))
-            return routing.assess(plan, scoring, batch, places, group, pending.n_routed)
+            return routing.assess(plan, model, batch, places, group, pending.n_routed)
 
+        # 1. Recalibrate the scores. Those of a new model may first need another scale.
         proposal, notes = assess(plan)
         if cast(Scoring, plan.scoring(model)).is_new:
             plan = with_unit(plan, model, joined([self._window(), notes]))
             self.put(plan)
             proposal, notes = assess(plan)
-        # The row count makes each call's draws new, and the same after a reload.
-        rng = np.random.default_rng([plan.seed, pending.n_routed])
 
+        # 2. Set the thresholds again, if enough has happened since they were set.
         was_stopped = set(plan.stopped)
         is_due = plan.stale or len(pending.notes) + len(notes) >= parameters.ROWS_PER_PLAN
         if is_due:
@@ -154,27 +155,30 @@ class Policy:
         else:
             lots = rng.random(len(notes))
 
+        # 3. Decide, and draw the audits.
         priority = routing.priorities(batch, proposal, notes)
         decisions = routing.decide(plan, batch, settings, proposal, notes, lots, priority)
         answered = decisions.codes < len(places)
         audit_rate = settings.audit[proposal.guess]
         columns = routing.ask(plan, answered, audit_rate, priority, batch.capacity, rng)
         reviews, audits = ~(answered | columns["overflow"]), columns["audit"]
+
+        # 4. Complete the notes, and keep them.
+        is_asked = reviews | audits
         notes["answered"] = answered
         notes["audited"] = audits
         notes["chance"] = columns["chance"]
-        is_asked = reviews | audits
         notes["n_asked_before"] = pending.n_asked_ever + is_asked.cumsum() - is_asked
-
         self.put(pending.after_asking(reviews, audits, joined([pending.notes, notes])))
-        stopped = ""
         if is_due:
             rows = notes["row"][reviews]
             self.put(routing.with_priorities(plan, priority[reviews], rows, rng))
             self._enter_pending()
-            if batch.own is None and set(plan.stopped) - was_stopped:
-                classes = dict(zip(places, settings.classes.tolist(), strict=True))
-                stopped = why_stopped(plan, classes)
+
+        stopped = ""
+        if batch.own is None and set(plan.stopped) - was_stopped:
+            classes = dict(zip(places, settings.classes.tolist(), strict=True))
+            stopped = why_stopped(plan, classes)
         columns = {"threshold": decisions.threshold} | columns
         return Routed(decisions, columns, packed(notes, is_asked), stopped)
 
@@ -265,9 +269,7 @@ class Policy:
 
         That may be a label, a skip, a later opinion, a correction or a withdrawal.
         """
-        has_changed = np.any(
-            [np.not_equal(*pair) for pair in zip(before, after, strict=True)], axis=0
-        )
+        has_changed = before.differs_from(after)
         if not has_changed.any():
             return
         rows = unpacked(notes)[has_changed]
@@ -279,16 +281,13 @@ class Policy:
             self.put(self.get(Arrivals).plus(rows[is_first], after.take(is_first)))
         if not is_first.all():
             self._enter_arrivals()
-            self._enter_verdicts(
-                rows[~is_first], before.take(~is_first), after.take(~is_first)
-            )
+            later = ~is_first
+            self._enter_verdicts(rows[later], before.take(later), after.take(later))
 
         # A label that was overturned or withdrawn must stop counting at once.
         is_overturned = ~is_first & (before.label != after.label)
-        if (
-            is_overturned.any()
-            or self.get(Arrivals).n_since_fit >= parameters.LABELS_PER_FIT
-        ):
+        n_unused = self.get(Arrivals).n_since_fit
+        if is_overturned.any() or n_unused >= parameters.LABELS_PER_FIT:
             self._recalibrate()
 
     def _enter_verdicts(

@@ -20,7 +20,6 @@ import numpy as np
 
 from ..._block_sums import BlockSums
 from .notes import NO_CLASS, OVERALL, Notes, merged_places
-from .notes import unpacked as unpacked
 
 Tally: TypeAlias = np.ndarray  # (len(Sums._fields), n_strata, n_accounts or n_blocks)
 Terms: TypeAlias = np.ndarray  # (len(Sums._fields), n_rows, n_entries)
@@ -43,6 +42,10 @@ class Verdicts(NamedTuple):
         places = np.asarray(labels, np.intp)
         no = np.zeros(len(places), bool)
         return cls(places, places, np.ones(len(places)), no, no)
+
+    def differs_from(self, other: "Verdicts") -> np.ndarray:
+        """Mark the rows in which any field differs."""
+        return (np.array(self, float) != np.array(other, float)).any(axis=0)
 
     def take(self, rows: np.ndarray) -> "Verdicts":
         return Verdicts._make(np.asarray(column)[rows] for column in self)

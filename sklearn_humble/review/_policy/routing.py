@@ -17,7 +17,7 @@ from .notes import (
     note_type,
 )
 from .notes import log_probabilities as log_probabilities
-from .plan import Plan, Scoring, is_limited, set_guesses
+from .plan import Plan, is_limited, set_guesses
 from .plan import group_places as group_places
 from .scores import Scores
 from .settings import Settings
@@ -26,7 +26,7 @@ from .thresholds import is_bound, ranking_keys
 
 def assess(
     plan: Plan,
-    scoring: Scoring,
+    model: int,
     batch: Batch,
     places: np.ndarray,
     group: np.ndarray,
@@ -36,6 +36,8 @@ def assess(
 
     `places` has the place of each of the model's classes, and `group` that of each row.
     """
+    scoring = plan.scoring(model)
+    assert scoring is not None
     opinion, n_classes = batch.opinion, plan.shape[1]
     scores = Scores.of_opinion(opinion, group, places, n_classes, scoring.unit)
     proba = scores.probabilities(scoring.stages)
@@ -52,7 +54,7 @@ def assess(
     notes = np.zeros(len(group), note_type(n_entries, n_classes, n_later))
     notes["n_entries"] = n_entries
     notes["row"] = np.arange(first_row, first_row + len(group))
-    notes["model"] = scoring.model
+    notes["model"] = model
     notes["allowed"] = allowed
     for name, column in scores._asdict().items():
         notes[name] = column
