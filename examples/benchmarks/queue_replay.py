@@ -242,7 +242,7 @@ def cascade(seeds: int) -> None:
     runs, limit = [], 0.05
     for seed in range(seeds):
         shape = {"n_informative": 8, "n_classes": 4, "n_clusters_per_class": 1}
-        features, y = make_classification(14_000, class_sep=0.8, random_state=seed, **shape)
+        features, y = make_classification(14_000, class_sep=1.1, random_state=seed, **shape)
         rng = np.random.default_rng(seed)
         for accuracy in (0.85, 0.6):
             error = (rng.random(len(y)) > accuracy) * rng.integers(1, 4, len(y))

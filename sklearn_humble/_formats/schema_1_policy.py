@@ -19,7 +19,14 @@ _OLD_SUMS = (
     *("rows", "answers", "base", "allowed", "expected"),
     *("weight", "squared_weight", "harm", "surprise"),
 )
-_NEW_SUMS = (*_OLD_SUMS, "squared_harm", "doubtful_harm", "waiting", "squared_waiting")
+_NEW_SUMS = (
+    *_OLD_SUMS,
+    "squared_harm",
+    "doubtful_harm",
+    "open_harm",
+    "waiting",
+    "squared_waiting",
+)
 
 
 def note_type(version: int, n_entries: int, n_classes: int) -> np.dtype:
@@ -98,7 +105,7 @@ def upgrade_tally(blob: bytes) -> bytes:
 
 
 def _with_new_sums(old: np.ndarray) -> np.ndarray:
-    """Turn (9, n_columns) sums into (13, 1, n_columns) ones, of one stratum."""
+    """Turn (9, n_columns) sums into (14, 1, n_columns) ones, of one stratum."""
     new = np.zeros((len(_NEW_SUMS), 1, old.shape[1]))
     new[: len(old), 0] = old
     sums = dict(zip(_NEW_SUMS, new[:, 0], strict=True))
@@ -160,6 +167,7 @@ def upgrade_parts(
         "thresholds": np.pad(plan["thresholds"], (0, n_accounts - len(plan["thresholds"]))),
         "last_levels": plan["levels"],
         "lowest_audits": np.zeros(n_accounts),
+        "people_slip": False,
         "likely_slips": np.zeros((0, 0)),
         "low_accounts": [],
         "low_classes": np.zeros(0, np.int64),

@@ -166,6 +166,18 @@ def test_an_error_on_which_people_differ_is_not_sure():
     assert run.risks() == pytest.approx([0, *sure[1:]])
 
 
+@pytest.mark.parametrize("n_split", [0, 5])
+def test_an_error_that_awaits_its_second_opinion_is_sure_only_if_nobody_slips(n_split):
+    X, y = np.tile([0.9, 0.1], (400, 1)), (np.arange(400) < 80) * 1
+    run = Run(audit=1)
+    is_split = np.arange(400) >= 400 - n_split
+    run.learn(run.route(X), Verdicts.of(y)._replace(is_open=y == 1, is_split=is_split))
+    low, risk, _ = run.risks()
+    assert risk == pytest.approx(0.2)
+    assert low == (0 if n_split else pytest.approx(0.16, abs=0.01))
+    assert (run.call("history")["risk_low"].max() > 0) == (n_split == 0)
+
+
 def test_a_withdrawn_label_leaves_the_accounts_and_the_recalibration():
     X, y = stream(1000)
     fooled, untouched = Run(max_risk=0.1, audit=0.5), Run(max_risk=0.1, audit=0.5)

@@ -373,7 +373,7 @@ class Policy:
         ledger = self.get(Ledger)
         for notes, terms in self._unentered():
             ledger = ledger.plus(notes, terms)
-        return estimates.history_columns(ledger.by_block())
+        return estimates.history_columns(ledger.by_block(), self.get(Plan).people_slip)
 
     def tally(
         self,
@@ -404,14 +404,16 @@ class Policy:
         else:
             shown_accounts = 1 + np.flatnonzero(n_rows[1:])
 
-        risks = estimates.risk_columns(Sums.of(table[:, :, :1]))
+        risks = estimates.risk_columns(
+            estimates.reported(table[:, :, :1], plan.people_slip)
+        )
         is_miss, group, label = plan.accounts[shown_accounts].T
         limits = {
             "kind": np.where(is_miss, "max_miss", "max_risk"),
             "group": np.fromiter(plan.groups, object)[group],
             "label": np.array([*classes.tolist(), None], dtype=object)[label],
         }
-        sums = Sums.of(table[:, :, shown_accounts])
+        sums = estimates.reported(table[:, :, shown_accounts], plan.people_slip)
         limits |= estimates.limit_columns(sums, plan.last_levels[shown_accounts])
         return {
             "n_rows": int(n_rows[0]),

@@ -65,6 +65,7 @@ class Sums(NamedTuple):
     surprise: np.ndarray
     squared_harm: np.ndarray
     doubtful_harm: np.ndarray  # the part of `harm` that was skipped, or that people dispute
+    open_harm: np.ndarray  # the further part that waits for a second opinion
     waiting: np.ndarray  # the weight of the audits that have not come back
     squared_waiting: np.ndarray
 
@@ -118,7 +119,7 @@ def verdict_terms(notes: Notes, verdicts: Verdicts, into: np.ndarray) -> Terms:
 
     ``into[k]`` is the class that the notes' class k has since been merged into.
     """
-    label, first, recheck, is_split, _ = (np.asarray(each)[:, None] for each in verdicts)
+    label, first, recheck, is_split, is_open = (np.asarray(v)[:, None] for v in verdicts)
     guess = merged_places(notes["guess"], into)[:, None]
     missed = merged_places(notes["missed"], into)
     is_miss = missed != NO_CLASS
@@ -150,7 +151,9 @@ def verdict_terms(notes: Notes, verdicts: Verdicts, into: np.ndarray) -> Terms:
     add.harm[:] = add.weight * harm
     add.surprise[:] = add.weight * (harm - notes["p"])
     add.squared_harm[:] = add.harm**2
-    add.doubtful_harm[:] = np.maximum(add.harm, 0) * ((label == SKIPPED) | is_split)
+    is_doubtful = (label == SKIPPED) | is_split
+    add.doubtful_harm[:] = np.maximum(add.harm, 0) * is_doubtful
+    add.open_harm[:] = np.maximum(add.harm, 0) * (is_open & ~is_doubtful)
     add.waiting[:] = -add.weight
     add.squared_waiting[:] = -add.squared_weight
     return terms

@@ -13,7 +13,7 @@ from ..._rules.cost import RowCosts, cheapest_action
 from ..._rules.decisions import FULL, Decisions, Opinion, Reason, Request
 from ..._wrapping.nesting import costs_of
 from ..._wrapping.reading import decisions_of, opinion_of
-from .settings import Settings as Settings
+from .settings import Settings
 
 
 class Proposal(NamedTuple):

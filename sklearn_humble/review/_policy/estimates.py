@@ -8,9 +8,13 @@ at its lower end, so it holds however labels are delayed or skipped:
     an answer                                   low    estimate            high
     ==========================================  =====  ==================  ======
     whose audit was skipped, or is in dispute   right  wrong               wrong
+    whose error awaits a second opinion         right  wrong               wrong
     whose audit still waits                     right  like the others     wrong
     of a stratum without any audit              right  by its probability  wrong
     ==========================================  =====  ==================  ======
+
+An error that awaits a second opinion is in doubt only where people have been seen to slip.
+A team of one never gets that opinion, and its labels stand.
 """
 
 from typing import NamedTuple
@@ -30,6 +34,14 @@ class Estimate(NamedTuple):
     high: np.ndarray
 
 
+def reported(tally: Tally, people_slip: bool) -> Sums:
+    """Return a tally's sums for the functions below."""
+    sums = Sums.of(tally)
+    if people_slip:
+        return sums
+    return sums._replace(open_harm=np.zeros_like(sums.open_harm))
+
+
 def estimate(sums: Sums) -> Estimate:
     """Estimate each column of these sums. This is a stratified difference estimator."""
     total = sums.pooled()
@@ -39,7 +51,7 @@ def estimate(sums: Sums) -> Estimate:
     value = np.clip(ratio(total.expected + correction, total.base), 0, 1)
     value = np.where(total.weight > 0, value, np.nan)
 
-    sure_harm = sums.harm - sums.doubtful_harm
+    sure_harm = sums.harm - sums.doubtful_harm - sums.open_harm
     low, _ = _interval(sums, sure_harm, unaudited_are_harm=False)
     _, high = _interval(sums, sums.harm + sums.waiting, unaudited_are_harm=True)
     is_audited = (total.weight + total.waiting > 0) & (total.base > 0)
@@ -107,10 +119,10 @@ def limit_columns(sums: Sums, levels: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def history_columns(blocks: Tally) -> dict[str, np.ndarray]:
+def history_columns(blocks: Tally, people_slip: bool) -> dict[str, np.ndarray]:
     """Return the columns of a backtest, with a row for each block that has rows."""
     has_rows = Sums(*blocks).rows.sum(axis=0) > 0
-    sums = Sums.of(blocks[:, :, has_rows])
+    sums = reported(blocks[:, :, has_rows], people_slip)
     total = sums.pooled()
     n_rows = total.rows.astype(np.int64)
     stop = n_rows.cumsum()

@@ -112,8 +112,13 @@ def refitted(plan: Plan, labelled: Labelled) -> Plan:
             scoring = replace(scoring, stages=_fit(labelled, scoring.model))
             scoring = scoring.widened(*plan.shape)
         scorings.append(scoring)
-    likely_slips = _likely_slips(plan, labelled)
-    return replace(plan, scorings=scorings, likely_slips=likely_slips, stale=True)
+    return replace(
+        plan,
+        scorings=scorings,
+        people_slip=bool(labelled.is_split.any()),
+        likely_slips=_likely_slips(plan, labelled),
+        stale=True,
+    )
 
 
 def _likely_slips(plan: Plan, labelled: Labelled) -> np.ndarray:

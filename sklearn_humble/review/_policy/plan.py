@@ -80,6 +80,7 @@ class Plan:
     # their rows' numbers; -1 if that is unknown
     priority_rows: np.ndarray = field(default_factory=_zeros(0))
 
+    people_slip: bool = False  # whether they differed on any of the latest labels
     # (n_strata, A) the harm in the accounts that open second opinions will likely take back
     likely_slips: np.ndarray = field(default_factory=_zeros(0, 0))
     scorings: list[Scoring] = field(default_factory=list)

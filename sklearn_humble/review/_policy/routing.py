@@ -16,9 +16,7 @@ from .notes import (
     Notes,
     note_type,
 )
-from .notes import log_probabilities as log_probabilities
 from .plan import Plan, is_limited, set_guesses
-from .plan import group_places as group_places
 from .scores import Scores
 from .settings import Settings
 from .thresholds import is_bound, ranking_keys
