@@ -6,10 +6,12 @@ so are form letters. New rows will repeat those too, so each stands for itself.
 
 Equal rows are copies unless chance explains them, which it does in four ways:
 
-- Their cells are common: each half of the row also occurs with other halves.
+- Their cells are common: each half of the row also occurs with other halves. A lone score
+  is common where its rounding leaves few other values.
 - Equal rows of the table often differ in their label, which copies cannot.
 - A row is only a key, such as a product's code, and keys repeat in every class.
-- They are a form letter: far more frequent than the usual row of their class.
+- They are a form letter: far more frequent than the usual row of their class. But many
+  such rows of measurements are the work of a join.
 
 Each class is judged by itself, since often only one was oversampled.
 """
@@ -21,6 +23,7 @@ import numpy as np
 from .._hashes import copy_numbers, hash_rows
 from .._inputs.cells import MISSING, TEXT, parse, text_of
 from .._inputs.containers import (
+    as_array,
     count_rows,
     dense,
     is_ragged,
@@ -98,11 +101,14 @@ def counted_once(
     is_tested = np.zeros(copies.max() + 1, dtype=bool)
     result = []
     for train, test in splits:
+        # Drop the copies of all held-out rows, also of those that an earlier split tested.
+        # Otherwise the training sets would grow, as if the splits moved forward in time.
+        train = train[~np.isin(copies[train], copies[test])]
         test = test[first_of_each(copies[test])]
         test = test[~is_tested[copies[test]]]
         is_tested[copies[test]] = True
         if len(test):
-            result.append((train[~np.isin(copies[train], copies[test])], test))
+            result.append((train, test))
     return result
 
 
@@ -126,11 +132,12 @@ def _originals_of_rows(X: Features, y: np.ndarray) -> np.ndarray:
     if len(firsts) == len(y):
         return np.arange(len(y))
     distinct = take_rows(X, firsts)
-    by_cells = _chance_by_cells(distinct, hashes)
+    by_cells = np.maximum(_chance_by_cells(distinct, hashes), _chance_by_rounding(distinct))
     chance = np.maximum(by_cells[patterns], _chance_by_labels(patterns, y))
-    if _are_keys(distinct):
+    n_parts = _parts_of_a_row(distinct)
+    if n_parts <= _KEY_PARTS:
         chance = np.maximum(chance, _chance_by_counts(patterns, y))
-    return _originals(patterns, y, chance, fewest=2)
+    return _originals(patterns, y, chance, fewest=2, are_measured=np.isinf(n_parts))
 
 
 def _originals_of_texts(patterns: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -139,13 +146,18 @@ def _originals_of_texts(patterns: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _originals(
-    patterns: np.ndarray, y: np.ndarray, chance: np.ndarray, fewest: int
+    patterns: np.ndarray,
+    y: np.ndarray,
+    chance: np.ndarray,
+    fewest: int,
+    are_measured: bool = False,
 ) -> np.ndarray:
     """Return the position of each row's original. All arrays are (n_rows,).
 
     Equal rows share an id in `patterns`. `chance` is the probability that another,
     independent sample of this size would hold that row as well. A class needs the `fewest`
-    distinct rows to have a usual one.
+    distinct rows to have a usual one. If the rows `are_measured`, a class has only a few
+    form letters, such as a row of default values.
     """
     firsts = np.unique(patterns, return_index=True)[1]
     is_list = len(firsts) < _FEW_IN_A_TABLE
@@ -157,10 +169,13 @@ def _originals(
 
     is_copied = np.zeros(len(firsts), dtype=bool)
     for own in _split_by(y[firsts]):
-        usual_size = np.median(sizes[own])
         if is_list or len(own) < fewest:
-            usual_size = 1
-        repeated = own[(sizes[own] > 1) & (sizes[own] < _FORM_LETTER * usual_size)]
+            is_form_letter = sizes[own] >= _FORM_LETTER
+        else:
+            is_form_letter = sizes[own] >= _FORM_LETTER * np.median(sizes[own])
+            if are_measured and is_form_letter.sum() >= _FEW_IN_A_CLASS:
+                is_form_letter[:] = False
+        repeated = own[(sizes[own] > 1) & ~is_form_letter]
         is_copied[repeated] = _are_discoveries(chance[firsts[repeated]], n_tests=len(own))
     return np.where(is_copied[patterns], firsts[patterns], originals)
 
@@ -205,6 +220,26 @@ def _chance_by_cells(X: Features, hashes: np.ndarray) -> np.ndarray:
     return chance
 
 
+def _chance_by_rounding(X: Features) -> np.ndarray:
+    """Estimate that chance for distinct rows that are one score, or p beside 1 - p.
+
+    A score is rounded, if only to float32, and the least gap between two scores is taken
+    for its step. The chance is the share of the steps around a score that the others fill.
+    """
+    chance = np.zeros(count_rows(X))
+    if table_shape(X)[1:] not in ((), (1,), (2,)) or is_ragged(X):
+        return chance
+    cells = as_array(dense(X)).reshape(len(chance), -1)
+    if cells.dtype.kind != "f" or not np.isfinite(cells).all():
+        return chance
+    if cells.shape[1] == 2 and not np.allclose(cells.sum(axis=1), 1):
+        return chance
+    scores, places = np.unique(cells[:, -1], return_inverse=True)
+    if len(scores) < _FEW_IN_A_TABLE:
+        return chance
+    return (np.diff(scores).min() / np.gradient(scores))[places]
+
+
 def _chance_by_labels(patterns: np.ndarray, y: np.ndarray) -> float:
     """Return the share of the smaller classes' distinct rows that another class has too."""
     pairs = np.unique(patterns * (y.max() + 1) + y)
@@ -215,13 +250,13 @@ def _chance_by_labels(patterns: np.ndarray, y: np.ndarray) -> float:
     return float((_count_others(pattern) > 0)[is_smaller].mean())
 
 
-def _are_keys(X: Features) -> bool:
-    """Tell whether rows are short, and hold no measurement such as 0.37."""
+def _parts_of_a_row(X: Features) -> float:
+    """Count a usual row's words and whole numbers. A measurement, as 0.37, makes it inf."""
     n_parts = []
     for position in range(min(count_rows(X), _KEYS_SEEN)):
         row = stored_cells(take_rows(X, np.array([position])))
         n_parts.append(sum(map(_count_parts, np.asarray(row, dtype=object).flat)))
-    return bool(np.median(n_parts) <= _KEY_PARTS)
+    return float(np.median(n_parts))
 
 
 def _count_parts(cell: object) -> float:

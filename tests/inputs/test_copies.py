@@ -32,6 +32,7 @@ REPEATED = {
     "twenty times": np.repeat(np.arange(100), 20),
     "some of them": np.r_[:700, :200],
     "bootstrap": RNG.integers(700, size=2000),
+    "an uneven join": np.r_[:700, np.repeat(np.arange(150), 15)],
     "one class": np.r_[:700, RNG.choice(RARE, 500)],
     "a very rare class": np.r_[np.flatnonzero(Y == 0), RNG.choice(RARE[:6], 500)],
 }
@@ -78,6 +79,19 @@ def test_repeats_by_chance_are_no_copies(name):
 def test_copies_of_two_whole_numbers_are_found(how):
     rows = REPEATED[how]
     assert are_same_sets(find_copies((X[rows, :2] * 1e4).round(), Y[rows]), rows)
+
+
+@pytest.mark.parametrize("both_classes", [False, True])
+def test_sure_scores_tie_by_their_rounding(both_classes):
+    rng = np.random.default_rng(0)
+    p = (1 / (1 + np.exp(rng.normal(-6, 5, size=5000)))).astype(np.float32)
+    y = rng.random(5000) < p
+    scores = np.c_[1 - p, p] if both_classes else p[:, None]
+    assert len(np.unique(p)) < 4600
+    copies = find_copies(scores, y)
+    assert copies is None or len(set(copies)) > 4950
+    rows = rng.choice(np.flatnonzero(p < 0.99), 2000)
+    assert len(set(find_copies(scores[rows], y[rows]))) < 1.05 * len(set(rows))
 
 
 def test_a_stacked_table_keeps_its_repeats_by_chance():
@@ -161,6 +175,12 @@ TRIPLED = [part[REPEATED["three times"]] for part in noisy(700, 0)]
 def test_a_limit_holds_on_tripled_rows(model):
     wrong, answered = wrong_share(model.set_params(random_state=0).fit(*TRIPLED))
     assert wrong <= 0.1 * answered  # A forest that answers everything is wrong in 0.25.
+
+
+def test_a_splitter_calibrates_on_its_first_split_despite_copies():
+    model = ThresholdAbstainer(LogisticRegression(), max_risk=0.3, cv=KFold(3))
+    first_fold = set(REPEATED["three times"][:700])
+    assert model.fit(*TRIPLED).operating_point_.n_rows == len(first_fold)
 
 
 def test_a_limit_on_misses_holds_where_one_class_was_oversampled():
