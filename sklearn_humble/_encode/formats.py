@@ -42,7 +42,11 @@ def formatted_cell(column: Column) -> str | None:
         if len(cells) <= max(2, n_bands):  # Such as "18-29" and "30-44".
             return None
     texts = [text_of(cell).strip() for cell in cells[:_VALUES_SEEN]]
-    found = list(filter(_looks_formatted, texts))
+    found = list(filter(_BEGINNING.match, texts))
+    # Words that never change are a unit, however many, as in "930 per square foot".
+    wordings = {tuple(_WORD.findall(text.lower())) for text in found}
+    if len(wordings) > 1 or len(found) == 1:
+        found = list(filter(_has_few_words, found))
     if not found or len(found) < len(texts) / 2:
         return None
     if len(set(_WORD.findall(" ".join(found).lower()))) > _MOST_WORDS:  # As in addresses.
@@ -50,10 +54,8 @@ def formatted_cell(column: Column) -> str | None:
     return found[0]
 
 
-def _looks_formatted(text: str) -> bool:
+def _has_few_words(text: str) -> bool:
     """Beside a month, a format has a word for each number, or two. Prose has more."""
-    if not _BEGINNING.match(text):
-        return False
     words = [w for w in _WORD.findall(text.lower()) if not re.fullmatch(_MONTH, w)]
     return len(words) <= max(2, len(_NUMBER.findall(text)))
 

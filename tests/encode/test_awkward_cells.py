@@ -60,6 +60,7 @@ def frame(values, dtype=None):
                 "R${}",
                 "-CHF {}",
                 "EUR{}.50",
+                "{} per square foot",
             )
         ),
         (list(DAYS.strftime("%Y\u5e74%m\u6708%d\u65e5")), "parse_dates="),
