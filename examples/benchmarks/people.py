@@ -26,6 +26,15 @@ from sklearn_humble.review import ReviewQueue
 TEAM = "first", "second", "third"
 AUDIT, BATCH_SIZE, DELAY = 0.1, 200, 3  # The delay is in batches.
 SKIP = -1
+# For each kind of people, when their second opinions come in the runs.
+SECOND_OPINIONS = {
+    "perfect": ["never", "late"],
+    "5% slips": ["never", "at once", "late"],
+    "10% slips": ["never", "at once", "late"],
+    "real": ["never", "at once", "late"],
+    "skip errors": ["late"],
+    "late errors": ["late"],
+}
 
 
 class Stream(NamedTuple):
@@ -60,8 +69,11 @@ class Stream(NamedTuple):
         return self.proba.argmax(axis=1) != self.truth
 
 
-def run(stream: Stream, limit: float, seed: int, second_opinion: bool) -> dict:
-    """Route a stream, let the team work off what is left, and sum up."""
+def run(stream: Stream, limit: float, seed: int, second: str) -> dict:
+    """Route a stream, let the team work off what is left, and sum up.
+
+    `second` says when further opinions come: "never", "at once", or as "late" as a label.
+    """
     n_rows, n_classes = stream.proba.shape
     scores = ThresholdAbstainer("precomputed", threshold=0.5).fit(np.eye(n_classes))
     queue = ReviewQueue(
@@ -69,20 +81,29 @@ def run(stream: Stream, limit: float, seed: int, second_opinion: bool) -> dict:
         max_risk=limit,
         audit=AUDIT,
         random_state=seed,
-        second_opinion=second_opinion,
+        second_opinion=second != "never",
     )
     n_seen, answers = np.zeros(n_rows, int), []
     due: dict[int, list] = defaultdict(list)  # by batch: a reviewer, and their rows
 
-    def hand_out_and_in(batch: int) -> None:
+    def hand_out(batch: int) -> None:
         for reviewer, rows in claim_all(queue):
-            for delay in np.unique(stream.delay[rows]):
-                due[batch + delay].append((reviewer, rows[stream.delay[rows] == delay]))
-        for reviewer, rows in due.pop(batch, []):
-            labels = stream.opinions[rows, n_seen[rows]]
-            queue.skip(rows[labels == SKIP], reviewer=reviewer)
-            queue.feedback(rows[labels != SKIP], labels[labels != SKIP], reviewer=reviewer)
-            n_seen[rows] += 1
+            delays = stream.delay[rows]
+            if second == "at once":
+                delays = delays * (n_seen[rows] == 0)
+            for delay in np.unique(delays):
+                due[batch + delay].append((reviewer, rows[delays == delay]))
+
+    def hand_out_and_in(batch: int) -> None:
+        hand_out(batch)
+        while batch in due:
+            for reviewer, rows in due.pop(batch):
+                labels = stream.opinions[rows, n_seen[rows]]
+                given = labels != SKIP
+                queue.skip(rows[~given], reviewer=reviewer)
+                queue.feedback(rows[given], labels[given], reviewer=reviewer)
+                n_seen[rows] += 1
+            hand_out(batch)
 
     for batch, start in enumerate(range(0, n_rows, BATCH_SIZE)):
         answers.append(queue.route(stream.proba[start : start + BATCH_SIZE])["answer"])
@@ -186,13 +207,12 @@ def main() -> None:
         for name, people, limit, stream in cases(
             simulated, votes, np.random.default_rng(seed)
         ):
-            for second_opinion in False, True:
-                if second_opinion or "errors" not in people:
-                    case = {"stream": name, "people": people, "second": second_opinion}
-                    runs.append(case | run(stream, limit, seed, second_opinion))
+            for second in SECOND_OPINIONS[people]:
+                case = {"stream": name, "people": people, "second": second}
+                runs.append(case | run(stream, limit, seed, second))
 
     means = pd.DataFrame(runs).groupby(["stream", "people", "second"], sort=False).mean()
-    floor = means["labels a row"].xs(("perfect", False), level=("people", "second"))
+    floor = means["labels a row"].xs(("perfect", "never"), level=("people", "second"))
     means.insert(1, "over perfect", means["labels a row"].div(floor, level="stream"))
     print(means.round(3).to_string())
 
