@@ -33,7 +33,7 @@ from ._network.threads import one_blas_thread
 from ._network.train import Trainer
 from ._rules.decisions import Decisions, Opinion, Request, chows_rule
 
-_ROWS_TO_SCALE = 100  # A stream's first batch should have so many.
+_ROWS_TO_SCALE = 100  # The first batch of `partial_fit`, a *stream*, should have so many.
 
 
 class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
@@ -283,7 +283,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
         settings = self._settings()
         with self._all_or_nothing(keep_fitted=True), one_blas_thread():
             self._check_stream_classes(classes)
-            data = self._batch(X, y, sample_weight)
+            data = self._stream_batch(X, y, sample_weight)
             if data is None:
                 return self
             if self.__sklearn_is_fitted__():
@@ -387,7 +387,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             )
         return Settings(
             gamma=float(self.gamma),
-            hidden=self._hidden(),
+            hidden=self._hidden_layer_sizes(),
             warmup_epochs=int(self.warmup_epochs),
             n_networks=int(self.n_networks),
             class_loss_weight=float(self.class_loss_weight),
@@ -400,7 +400,7 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
             n_jobs=self.n_jobs,
         )
 
-    def _hidden(self) -> tuple[int, ...] | None:
+    def _hidden_layer_sizes(self) -> tuple[int, ...] | None:
         if is_auto(self.hidden_layer_sizes):
             return None
         widths = np.array(self.hidden_layer_sizes, dtype=object, ndmin=1).tolist()
@@ -443,7 +443,9 @@ class HumbleMLPClassifier(CallbackSupportMixin, TableModel):
                 f"{known.tolist()}."
             )
 
-    def _batch(self, X: Features, y: Labels, sample_weight: Weights) -> TrainingSet | None:
+    def _stream_batch(
+        self, X: Features, y: Labels, sample_weight: Weights
+    ) -> TrainingSet | None:
         """Return the rows of a stream's batch that have a weight, or None if none has."""
         codes = encode(check_labels(y), self.classes_, strict=True)
         weight = training_weights(sample_weight, self.class_weight, codes, self.classes_)

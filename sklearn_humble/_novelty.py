@@ -201,7 +201,7 @@ class NoveltyAbstainer(BaseWrapper):
     def _unfamiliar(
         self, X: Features, request: Request
     ) -> tuple[np.ndarray, np.ndarray | str]:
-        """Return the numbers of the unfamiliar rows, and the column to blame for each."""
+        """Return the positions of the unfamiliar rows, and the column to blame for each."""
         if self.detector_ is not None:
             scores = np.asarray(self.detector_.score_samples(X))
             return np.flatnonzero(~(scores >= self.threshold_)), ""  # NaN is flagged too.
@@ -214,7 +214,7 @@ class NoveltyAbstainer(BaseWrapper):
             return rows, ""
         details = np.full(len(rows), "", dtype=object)
         for row, column in enumerate(self._neighbors.blame(matrix[rows])):
-            if column >= 0:
+            if column >= 0:  # An empty row has no column to blame.
                 details[row] = names[column] if names else f"x{column}"
         return rows, details
 

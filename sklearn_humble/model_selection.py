@@ -141,7 +141,7 @@ def backtest(
 
 
 def _timeline(model: Estimator, X: Features, y: np.ndarray) -> Timeline:
-    """Only the user knows whether a column of dates says when a row happened."""
+    """Return the rows' order in time. Refuse dates that the rows are not sorted by."""
     timeline = Timeline.of(model, X, y, quiet=True)
     if timeline.ignores_dates:
         raise ValueError(

@@ -26,7 +26,7 @@ _RISES = 2.0 ** np.arange(-6, 3)
 _HEAD_START = 100
 # A limit of 0 has no log-odds. Raising it can only make an alarm rarer.
 _LEAST_LIMIT = 1e-12
-_CHUNK = 2**14  # RowOutcomes that are tested at once, which bounds the memory.
+_CHUNK = 2**14  # Outcomes that are tested at once, which bounds the memory.
 _MOST_BLOCKS = 512
 
 
@@ -129,7 +129,7 @@ class DriftMonitor(Versioned):
     def history_(self) -> dict[str, np.ndarray]:
         """The coverage and the audited risk, block by block."""
         counts = self._tally.sums.astype(np.int64)
-        n_rows, n_answered, n_audited, n_wrong = counts[:, counts[0] > 0]
+        n_rows, n_answered, n_audited, n_wrong = counts[:, counts.any(axis=0)]
         with np.errstate(invalid="ignore"):
             return {
                 "n_rows": np.cumsum(n_rows),
@@ -179,7 +179,8 @@ class DriftMonitor(Versioned):
 
     def _record(self, batch: RowOutcomes) -> None:
         every, audited = np.ones_like(batch.answered), batch.answered & batch.labelled
-        rows = int(self._tally.sums[0].sum()) + np.arange(len(every))
+        rows_by_block, *_ = self._tally.sums
+        rows = int(rows_by_block.sum()) + np.arange(len(every))
         # For each event: its alarm, the rows where it happened, and those where it could.
         streams = {
             "answered": ("coverage", batch.answered, every),

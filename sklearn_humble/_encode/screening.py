@@ -8,6 +8,7 @@ for an interaction with another. If in doubt, all columns stay.
 import numpy as np
 from scipy.stats import chi2, rankdata
 
+from .._folds.copies import benjamini_hochberg
 from .._hashes import copy_numbers
 from .._inputs.containers import dense
 from .._inputs.types import Matrix
@@ -17,7 +18,7 @@ FEW_COLUMNS = 48  # A table with no more is not screened.
 _MOST_ROWS = 10_000
 _BINS = 8  # For a number. Missing values have one more.
 _CATEGORY_BINS = 32  # All rarer categories share one more.
-_FALSE_DISCOVERIES = 0.1
+_FALSE_DISCOVERY_RATE = 0.1
 # A column of mostly zeros, such as a word's, has too few rows to show its use. So only one
 # with this share of other values is tested.
 _LEAST_FILLED = 0.2
@@ -35,20 +36,20 @@ def useful_columns(
     rows = _balanced_sample(y)
     X, y = X[rows], np.unique(y[rows], return_inverse=True)[1]
     numbers, codes = features.of(X), X[:, categories]
-    n_numbers = numbers.shape[1]
+    n_numeric = numbers.shape[1]
 
     # These masks and places run over the numbers, and then the categories.
-    keep = np.ones(n_numbers + len(categories), dtype=bool)
+    keep = np.ones(n_numeric + len(categories), dtype=bool)
     n_filled = np.asarray((numbers != 0).sum(axis=0)).ravel()
     filled = np.flatnonzero(n_filled >= _LEAST_FILLED * len(y))
-    tested = np.append(filled, np.arange(n_numbers, len(keep)))
+    tested = np.append(filled, np.arange(n_numeric, len(keep)))
     if len(tested) > (1 - _MOST_KEPT) * len(keep):  # Or else all would stay anyway.
         bins = [_binned(column) for column in dense(numbers[:, filled]).T]
         bins += list(np.fmin(dense(codes), _CATEGORY_BINS).T.astype(np.int8))
-        keep[tested] = _passing(np.array(bins), y, n_numbers=len(filled))
+        keep[tested] = _passing(np.array(bins), y, n_numeric=len(filled))
     if keep.mean() > _MOST_KEPT:
         keep[:] = True
-    return keep[:n_numbers], keep[n_numbers:]
+    return keep[:n_numeric], keep[n_numeric:]
 
 
 def _balanced_sample(y: np.ndarray) -> np.ndarray:
@@ -66,13 +67,14 @@ def _binned(values: np.ndarray) -> np.ndarray:
     return np.where(is_missing, _BINS, bins).astype(np.int8)
 
 
-def _passing(bins: np.ndarray, y: np.ndarray, n_numbers: int) -> np.ndarray:
+def _passing(bins: np.ndarray, y: np.ndarray, n_numeric: int) -> np.ndarray:
     """Mark those of the (columns, rows) of bins that are to stay. Numbers come first."""
     p_values = np.array([_p_value(column.astype(np.intp), y) for column in bins])
     is_constant = np.isnan(p_values)  # It costs little, and may vary in a stream.
-    keep = is_constant | (p_values <= _benjamini_hochberg(p_values[~is_constant]))
+    keep, tested = is_constant.copy(), p_values[~is_constant]
+    keep[~is_constant] = benjamini_hochberg(tested, len(tested), _FALSE_DISCOVERY_RATE)
     if keep.mean() <= _MOST_KEPT:
-        keep |= _in_an_interaction(bins, y, p_values, n_numbers)
+        keep |= _in_an_interaction(bins, y, p_values, n_numeric)
     none_stands_out = (keep == is_constant).all()
     if none_stands_out or _say_something_together(p_values[~keep]):
         keep[:] = True
@@ -101,20 +103,13 @@ def _p_value(bins: np.ndarray, y: np.ndarray) -> float:
     return 1 - (1 - min(p_any, p_slope)) ** 2  # Sidak's correction for two tests.
 
 
-def _benjamini_hochberg(p_values: np.ndarray) -> float:
-    """Return the largest p-value that counts as a discovery, or -1 if none does."""
-    ranked = np.sort(p_values)
-    limits = _FALSE_DISCOVERIES * np.arange(1, len(ranked) + 1) / max(1, len(ranked))
-    return float(ranked[ranked <= limits].max(initial=-1))
-
-
 def _in_an_interaction(
-    bins: np.ndarray, y: np.ndarray, p_values: np.ndarray, n_numbers: int
+    bins: np.ndarray, y: np.ndarray, p_values: np.ndarray, n_numeric: int
 ) -> np.ndarray:
     """Mark the columns whose product with another depends on the class, as in a parity."""
-    z, columns = _factors(bins, np.argsort(p_values), n_numbers)
+    z, columns = _factors(bins, np.argsort(p_values), n_numeric)
     # A number times itself is a bend. Two indicators of one column make no interaction.
-    is_pair = (columns[:, None] != columns) | (columns < n_numbers)
+    is_pair = (columns[:, None] != columns) | (columns < n_numeric)
     largest_classes = np.argsort(-np.bincount(y))[: min(y.max(), _PAIRED_CLASSES)]
     n_tests = len(largest_classes) * len(z) ** 2
     limit = chi2.isf(_PAIR_CHANCE / n_tests, 1)  # Bonferroni's correction.
@@ -130,7 +125,7 @@ def _in_an_interaction(
 
 
 def _factors(
-    bins: np.ndarray, order: np.ndarray, n_numbers: int
+    bins: np.ndarray, order: np.ndarray, n_numeric: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the centred (factors, rows) of the first columns, and each one's column.
 
@@ -142,7 +137,7 @@ def _factors(
         if len(factors) >= _MOST_FACTORS:
             break
         own = [bins[column]]
-        if column >= n_numbers:
+        if column >= n_numeric:
             own = [bins[column] == code for code in np.unique(bins[column])]
         factors += own
         columns += [column] * len(own)

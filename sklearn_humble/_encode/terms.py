@@ -6,7 +6,8 @@ A term is kept as a 64-bit hash, so that a saved model spells out no word:
     hash(pair of words) = hash(first) * FACTORS[-1] + hash(second)
 
 The integers wrap around. NumPy computes this for all texts at once, and an ONNX graph can
-too. Saved models hold such hashes, so `fold`, `keys_of` and `FACTORS` must never change.
+too. Saved models hold such hashes, so `casefolded`, `keys_of` and `FACTORS` must never
+change.
 """
 
 import re
@@ -59,7 +60,7 @@ class Vocabulary:
 
     column: int  # Its place among the table's columns of text.
     analyzer: str
-    dropped_marks: str  # See `fold`.
+    dropped_marks: str  # See `casefolded`.
     alphabet: str  # The characters of the folded texts, which a graph must be told.
     hashes: np.ndarray  # (terms,), sorted.
     idf: np.ndarray  # (terms,): the inverse document frequencies.
@@ -78,10 +79,13 @@ class Vocabulary:
 
     def folded(self, texts: list[str]) -> list[str]:
         """Fold the texts, and write NUL for each letter outside the alphabet."""
-        return [self._strangers.sub("\0", fold(t, self.dropped_marks)) for t in texts]
+        return [
+            self._unknown_letters.sub("\0", casefolded(t, self.dropped_marks))
+            for t in texts
+        ]
 
     @cached_property
-    def _strangers(self) -> re.Pattern[str]:
+    def _unknown_letters(self) -> re.Pattern[str]:
         return re.compile(f"[^{re.escape(self.alphabet)}{_BETWEEN_WORDS}]")
 
     def weigh(self, hashes: np.ndarray, counts: sparse.csr_array) -> sparse.csr_array:
@@ -103,7 +107,7 @@ class Vocabulary:
 
     def extend(self, texts: list[str]) -> tuple["Vocabulary", sparse.csr_array]:
         """Add all the new terms of these texts as rare ones, and return their TF-IDF."""
-        folded = [fold(text, self.dropped_marks) for text in texts]
+        folded = [casefolded(text, self.dropped_marks) for text in texts]
         found, counts = count_terms(folded, self.analyzer)
         new = found[places_in(self.hashes, found) < 0]
         places = np.searchsorted(self.hashes, new)
@@ -126,7 +130,9 @@ def fit_vocabulary(
 ) -> tuple[Vocabulary, sparse.csr_array]:
     """Keep the `most` commonest terms, and return the texts' TF-IDF. Copies count once."""
     place_of: dict[str, int] = {}
-    places = [place_of.setdefault(fold(t, dropped_marks), len(place_of)) for t in texts]
+    places = [
+        place_of.setdefault(casefolded(t, dropped_marks), len(place_of)) for t in texts
+    ]
     distinct = list(place_of)
     hashes, counts = count_terms(distinct, analyzer)
 
@@ -151,7 +157,7 @@ def _idf(n_with_term: np.ndarray, n_texts: int) -> np.ndarray:
     return (1 + np.log((1 + n_texts) / (1 + n_with_term))).astype(np.float32)
 
 
-def fold(text: str, dropped_marks: str) -> str:
+def casefolded(text: str, dropped_marks: str) -> str:
     """Drop case and these marks, and spell each character in one way.
 
     It works a character at a time, as a graph can too. NUL becomes a space, since it is
@@ -186,7 +192,7 @@ def count_terms(folded: list[str], analyzer: str) -> tuple[np.ndarray, sparse.cs
     parts = [_count(folded[rows], analyzer) for rows in batches_of(folded)]
     if len(parts) == 1:
         return parts[0]
-    # Each batch has numbered its own terms. Number them among all, and stack the batches.
+    # Each batch has columns for its own terms. Place those among all, and stack them.
     hashes = np.unique(np.concatenate([own for own, _ in parts]))
     blocks = []
     for own, counts in parts:

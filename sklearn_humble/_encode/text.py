@@ -19,7 +19,7 @@ from .categories import CategoryReader, Level, count_levels, level_codes
 from .column import Column, Reader, open_table
 from .declared import as_declared
 from .formats import formatted_cell
-from .terms import ACCENTS, fold
+from .terms import ACCENTS, casefolded
 
 LONGEST = 10_000  # A text is cut after so many characters.
 # A short text with so many rows, and this share of all, is a category as well.
@@ -77,7 +77,7 @@ def _frequent_texts(column: Column) -> list[Level]:
 def main_texts(texts: list[list[str]]) -> list[str]:
     """Return the longest column of documents, spelt so that copies of a text are equal."""
     main = max(texts, key=lambda column: sum(map(len, column)))
-    return [" ".join(fold(text, ACCENTS).split()) for text in main]
+    return [" ".join(casefolded(text, ACCENTS).split()) for text in main]
 
 
 def main_texts_of(

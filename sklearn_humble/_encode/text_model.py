@@ -5,7 +5,7 @@ models. Its logits follow the other columns of the matrix. A training row gets t
 fold, from models that saw neither its fold nor a copy of its text.
 
 `texts` always has a list of documents for each of the table's columns of text, and K is the
-number of classes.
+number of classes. A *stream* is a run of `partial_fit`.
 """
 
 import re
@@ -31,15 +31,16 @@ from .terms import (
     WORD,
     Vocabulary,
     batches_of,
+    casefolded,
     count_terms,
     fit_vocabulary,
-    fold,
     places_in,
 )
 
 _MOST_TERMS = 100_000  # In one vocabulary.
 _MOST_COEFFICIENTS = 5_000_000  # In all of them.
 _N_LEARNERS = 2
+_BIAS_PRIOR = 3.0  # In rows. The learners have no intercept, so the blend's is nearly free.
 # So many out-of-fold logits are remembered after a fit, and in a stream.
 _REMEMBERED, _REMEMBERED_IN_A_STREAM = 2**19, 2**21
 # Among fewer distinct rows or texts than this, one that comes again in a stream is a new
@@ -102,7 +103,9 @@ class TextModel:
             return self, logits
 
         new_texts = [[column[row] for row in new] for column in texts]
-        model = self._trained(new_texts, logits[new], y[new], weight[new] / weight.mean())
+        model = self._after_one_step(
+            new_texts, logits[new], y[new], weight[new] / weight.mean()
+        )
 
         # Remember the texts of the least hashes, which are a random sample of them all.
         # The new ones come first, so that a text that was learnt again has its new logits.
@@ -111,7 +114,7 @@ class TextModel:
         held_out = np.vstack([logits[new], self.held_out])[rows[:n_kept]]
         return replace(model, hashes=hashes[:n_kept], held_out=held_out), logits
 
-    def _trained(
+    def _after_one_step(
         self, texts: list[list[str]], logits: np.ndarray, y: np.ndarray, weight: np.ndarray
     ) -> "TextModel":
         """Return the model after one step towards the labels of these new texts."""
@@ -155,13 +158,13 @@ def fit_text_model(
 ) -> tuple[TextModel, np.ndarray]:
     """Learn from these `columns` of the texts; return the rows' held-out logits too.
 
-    The arrays are (rows,). Rows that are copies of each other share a number in `copies`.
+    The arrays are (rows,). Rows that are copies of each other share an id in `copies`.
     """
     # 1. The TF-IDF of each column's words, and of its runs of characters.
     most = _most_terms(len(columns) * len(ANALYZERS), n_classes)
     vocabularies, blocks = [], []
     for column in columns:
-        dropped = idle_accents(texts[column], y)
+        dropped = droppable_accents(texts[column], y)
         for analyzer in ANALYZERS:
             vocabulary, x = fit_vocabulary(texts[column], column, analyzer, dropped, most)
             vocabularies.append(vocabulary)
@@ -173,7 +176,9 @@ def fit_text_model(
     mean, scores = _cross_fit(x, y, n_classes, weight, folds, copies)
 
     # 3. The blend of the learners, and the bias, with the least log-loss on those scores.
-    loss = CalibrationLoss(scores.transpose(0, 2, 1), np.zeros(len(y)), y, weight, 3.0)
+    loss = CalibrationLoss(
+        scores.transpose(0, 2, 1), np.zeros(len(y)), y, weight, _BIAS_PRIOR
+    )
     _, bias, blend = parts_of(loss.minimum(), n_classes)
     coefficients = _centred(np.tensordot(blend, mean, 1)).astype(np.float32)
     logits = _centred(np.tensordot(blend, scores, 1) + bias).astype(np.float32)
@@ -197,7 +202,7 @@ def tells_of_label(documents: list[str], y: np.ndarray) -> bool:
     counts of each term in each class, so that a few strong terms show as well as many weak
     ones. A column with too few distinct texts to tell gets the benefit of the doubt.
     """
-    row_of = {fold(text, ""): row for row, text in enumerate(documents)}
+    row_of = {casefolded(text, ""): row for row, text in enumerate(documents)}
     if len(row_of) < _FEWEST_TESTED:
         return True
     rng = np.random.default_rng(0)
@@ -225,7 +230,7 @@ def tells_of_label(documents: list[str], y: np.ndarray) -> bool:
     return bool(statistic(one_hot) > np.mean(shuffled) + _DEVIATIONS * np.std(shuffled))
 
 
-def idle_accents(documents: list[str], y: np.ndarray) -> str:
+def droppable_accents(documents: list[str], y: np.ndarray) -> str:
     """Return the `ACCENTS` that may be dropped from these texts.
 
     An accent stays if a word with it and the same word without it go with different
@@ -236,8 +241,8 @@ def idle_accents(documents: list[str], y: np.ndarray) -> str:
     # For each word without its accents: the texts of each spelling and class.
     tallies: dict[str, Counter[tuple[str, int]]] = defaultdict(Counter)
     for text, label in dict(zip(documents, y.tolist(), strict=True)).items():
-        for word in set(re.findall(WORD, fold(text, ""))):
-            tallies[fold(word, ACCENTS)][word, label] += 1
+        for word in set(re.findall(WORD, casefolded(text, ""))):
+            tallies[casefolded(word, ACCENTS)][word, label] += 1
     telling: set[str] = set()
     for tally in tallies.values():
         spellings = sorted({word for word, _ in tally})
@@ -342,6 +347,6 @@ def _row_hashes(texts: list[list[str]]) -> np.ndarray:
     """Hash all the texts of each row."""
     digests = []
     for row in zip(*texts, strict=True):
-        joined = "\0".join(fold(text, ACCENTS) for text in row)
+        joined = "\0".join(casefolded(text, ACCENTS) for text in row)
         digests.append(blake2b(joined.encode(), digest_size=8).digest())
     return np.frombuffer(b"".join(digests), "<u8")

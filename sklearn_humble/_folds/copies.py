@@ -81,7 +81,7 @@ def find_same_cases(X: Features) -> np.ndarray:
         return np.arange(len(patterns))
     chance = _chance_by_cells(take_rows(X, firsts), hashes)
     is_copied = np.bincount(patterns) > 1
-    is_copied[is_copied] = _are_discoveries(chance[is_copied], n_tests=len(firsts))
+    is_copied[is_copied] = benjamini_hochberg(chance[is_copied], n_tests=len(firsts))
     rows = np.arange(len(patterns))
     return _as_ids(np.where(is_copied[patterns], firsts[patterns], rows))
 
@@ -176,7 +176,7 @@ def _originals(
             if are_measured and is_form_letter.sum() >= _FEW_IN_A_CLASS:
                 is_form_letter[:] = False
         repeated = own[(sizes[own] > 1) & ~is_form_letter]
-        is_copied[repeated] = _are_discoveries(chance[firsts[repeated]], n_tests=len(own))
+        is_copied[repeated] = benjamini_hochberg(chance[firsts[repeated]], n_tests=len(own))
     return np.where(is_copied[patterns], firsts[patterns], originals)
 
 
@@ -283,10 +283,12 @@ def _chance_by_counts(patterns: np.ndarray, y: np.ndarray) -> float:
     return float(min(shares, default=0))
 
 
-def _are_discoveries(p_values: np.ndarray, n_tests: int) -> np.ndarray:
-    """Benjamini and Hochberg's procedure, where the other tests have a p-value of 1."""
+def benjamini_hochberg(
+    p_values: np.ndarray, n_tests: int, rate: float = _FALSE_DISCOVERY_RATE
+) -> np.ndarray:
+    """Mark the discoveries at a false discovery rate. Any other tests have p = 1."""
     ordered = np.sort(p_values)
-    limits = _FALSE_DISCOVERY_RATE * np.arange(1, len(ordered) + 1) / n_tests
+    limits = rate * np.arange(1, len(ordered) + 1) / n_tests
     return p_values <= ordered[ordered <= limits].max(initial=-1)
 
 

@@ -12,7 +12,7 @@ from .._encode.categories import CategoryReader
 from .._encode.column import Column, RawTable, Reader
 from .._encode.numbers import EmptyReader
 from .._encode.table import Table
-from .._encode.terms import ACCENTS, count_terms, fold, places_in
+from .._encode.terms import ACCENTS, casefolded, count_terms, places_in
 from .._encode.text import TextReader, documents
 from .._encode.text_model import tells_of_label
 from .._inputs.cells import TEXT
@@ -39,7 +39,7 @@ class StrangenessReader(Reader):
     kind = TEXT
 
     def read(self, column: Column) -> np.ndarray:
-        texts = [fold(text, self.dropped_marks) for text in documents(column)]
+        texts = [casefolded(text, self.dropped_marks) for text in documents(column)]
         hashes, counts = count_terms(texts, "characters")
         return self.shares(counts, places_in(self.hashes, hashes) < 0)
 
@@ -86,7 +86,7 @@ def _fit_strangeness(
     An n-gram is known if several texts have it, or one text that comes often.
     """
     places: dict[str, int] = {}
-    rows = np.array([places.setdefault(fold(t, ACCENTS), len(places)) for t in texts])
+    rows = np.array([places.setdefault(casefolded(t, ACCENTS), len(places)) for t in texts])
     weight = np.ones(len(places))
     weight[rows[is_frequent]] = ROWS_A_MEAN + 1
     hashes, counts = count_terms(list(places), "characters")

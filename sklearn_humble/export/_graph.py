@@ -132,17 +132,17 @@ class Tensor:
 
     def where(self, mask: "Tensor") -> "Tensor":
         """Return ``self[mask]``, along axis 0."""
-        return self.pick(mask.places())
+        return self.pick(mask.nonzero())
 
-    def places(self) -> "Tensor":
-        """Return the place along the first axis of each true cell of a mask."""
+    def nonzero(self) -> "Tensor":
+        """Return ``np.nonzero(self)[0]`` of a mask."""
         return self.op("NonZero", dtype=np.int64).take(0, axis=0)
 
     def size(self) -> "Tensor":
         return self.op("Size", dtype=np.int64)
 
-    def positions(self) -> "Tensor":
-        """Count along a flat value from 0."""
+    def arange(self) -> "Tensor":
+        """Return ``np.arange(self.size)``."""
         return self.graph.constant(np.array(0, np.int64)).op("Range", self.size(), 1)
 
     def distinct(self) -> tuple["Tensor", "Tensor"]:
@@ -179,7 +179,7 @@ class Tensor:
         graph = self.graph
         # The body of an ONNX Loop gets its turn, whether to go on, and the result so far.
         turn, go_on, so_far = map(graph.new_tensor, (np.int64, bool, self.dtype))
-        with graph.apart() as nodes:
+        with graph.subgraph() as nodes:
             start = turn.reshape(1) * size
             chunk = self.op("Slice", start, start + size)
             results = [go_on.op("Identity"), so_far.append(function(chunk))]
@@ -194,7 +194,7 @@ class Tensor:
         """Return this value, or the function's if a scalar holds. Only then does it run."""
         branches = {}
         for name, make in ("then_branch", function), ("else_branch", lambda: self):
-            with self.graph.apart() as nodes:
+            with self.graph.subgraph() as nodes:
                 result = make().op("Identity")
             branches[name] = helper.make_graph(nodes, name, [], [result.declared()])
         return condition.op("If", dtype=self.dtype, **branches)
@@ -254,7 +254,7 @@ class Graph:
         return results
 
     @contextmanager
-    def apart(self) -> Iterator[list[onnx.NodeProto]]:
+    def subgraph(self) -> Iterator[list[onnx.NodeProto]]:
         """Collect the nodes that are added meanwhile in a list of their own."""
         outer, self.nodes = self.nodes, []
         yield self.nodes

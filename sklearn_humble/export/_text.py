@@ -2,7 +2,7 @@
 
 So the texts are split into characters, and each is looked up in a table that says what it
 folds to. The characters of all the rows then lie in one line of integers, beside a line of
-their rows' numbers. Terms are hashed from that line as in `_encode/terms.py`.
+their rows' positions. Terms are hashed from that line as in `_encode/terms.py`.
 """
 
 import math
@@ -27,7 +27,7 @@ _PIECE = 100
 _NO_SPACE = r"[^\t-\r\x1c- \x85\pZ]"
 _TRIMMED = f"(?s){_NO_SPACE}(.*{_NO_SPACE})?"
 _WORD = re.compile(WORD)
-_STRANGER = "\0"  # Stands for each letter outside an alphabet.
+_UNKNOWN_LETTER = "\0"  # Stands for each letter outside an alphabet.
 _LAST_CHARACTER = 0x2FFFF  # No later one has a case or an accent.
 
 
@@ -103,7 +103,7 @@ def with_other_spellings(
         characters, rows, table = _characters(trimmed, folds, longest)
         keys = characters.look_up(keys_of(np.array(list(map(ord, table)))))
         lengths = _sum_by_row(column, rows, (rows * 0 + 1).reshape(-1, 1)).reshape(-1)
-        places = rows.positions() - lengths.running_sum(exclusive=1).pick(rows)
+        places = rows.arange() - lengths.running_sum(exclusive=1).pick(rows)
         keys *= places.op("Mod", WORD_PLACES).look_up(FACTORS)
         hashes = _sum_by_row(column, rows, keys.reshape(-1, 1))
         found = hashes.position_in(terms.hash_terms(list(by_name), "characters").tolist())
@@ -111,7 +111,7 @@ def with_other_spellings(
         return codes.replace(is_new & (found < len(by_name)), found.look_up(values))
 
     # Most batches have no new cell, and skip the search.
-    return codes.unless(is_new.places().size() > 0, search)
+    return codes.unless(is_new.nonzero().size() > 0, search)
 
 
 def _loose(name: str) -> str:
@@ -128,7 +128,7 @@ class _Line:
                 return " "
             if character in known or not _is_in_words(character):
                 return character
-            return _STRANGER
+            return _UNKNOWN_LETTER
 
         known = set(alphabet)
         folds = {c: c for c in known} | _special_characters(dropped_marks)
@@ -136,7 +136,7 @@ class _Line:
         characters, rows, table = _characters(column, folds, LONGEST)
 
         # Each row moves one place further, which leaves a space (number 0) before it.
-        places = rows.positions() + rows + 1
+        places = rows.arange() + rows + 1
         spaces = _zeros(rows.size() + column.size() + 4)
         line = spaces.op("ScatterElements", places, characters + 1)
         self.column = column
@@ -163,17 +163,17 @@ class _Line:
         # A run may start at the space before a text, which has the row 0.
         rows = self._rows.cut(0, -3).op("Max", self._rows.cut(1, -2))
         flat = side_by_side(hashes).reshape(-1).where(are_runs.reshape(-1))
-        return flat, rows.pick(are_runs.places())
+        return flat, rows.pick(are_runs.nonzero())
 
     def words(self) -> tuple[Tensor, Tensor]:
         """Return the hash and the row of each word, and of each pair of neighbours."""
         # Here position 0 is the line's second character, since the first is a space.
         before, inside = self._in_word.cut(0, -1), self._in_word.cut(1, None)
-        starts, ends = (inside & ~before).places(), (before & ~inside).places()
+        starts, ends = (inside & ~before).nonzero(), (before & ~inside).nonzero()
         # Each character's word, counted from 1, and the position at which that starts.
         word = (inside & ~before).astype(np.int64).running_sum()
         first = starts.graph.constant(np.zeros(1, np.int64)).append(starts).pick(word)
-        factors = (word.positions() - first).op("Mod", WORD_PLACES).look_up(FACTORS)
+        factors = (word.arange() - first).op("Mod", WORD_PLACES).look_up(FACTORS)
         # A word's hash is a difference of one running sum.
         sums = (self._keys.cut(1, None) * factors).running_sum(exclusive=1)
         words, rows = sums.pick(ends) - sums.pick(starts), self._rows.pick(starts + 1)
@@ -185,12 +185,12 @@ class _Line:
 def _characters(
     column: Tensor, folds: dict[str, str], longest: int
 ) -> tuple[Tensor, Tensor, str]:
-    """Fold the first characters of each text. One that `folds` lacks becomes a stranger.
+    """Fold the first characters of each text. One that `folds` lacks is unknown.
 
     Return the flat folded characters as places in a table, the row of each, and the table.
     """
-    folds = {c: parts for c, parts in folds.items() if parts != _STRANGER} | {"": ""}
-    table = "".join(sorted(set(_STRANGER).union(*folds.values())))
+    folds = {c: parts for c, parts in folds.items() if parts != _UNKNOWN_LETTER} | {"": ""}
+    table = "".join(sorted(set(_UNKNOWN_LETTER).union(*folds.values())))
 
     # 1. Cut the texts into pieces, and those into cells of one character. "" is padding.
     pieces = column.reshape(-1).tokens(f"(?s).{{1,{_PIECE}}}")
@@ -199,10 +199,10 @@ def _characters(
     cells = pieces.reshape(-1).where(is_piece.reshape(-1)).tokens().position_in(list(folds))
 
     # 2. Drop the cells that fold to nothing: the padding, and accents.
-    expansions = [*folds.values(), _STRANGER]
+    expansions = [*folds.values(), _UNKNOWN_LETTER]
     lengths = np.array(list(map(len, expansions)))
     is_cell = cells.look_up(lengths > 0)
-    rows = is_piece.places().pick(is_cell.places())
+    rows = is_piece.nonzero().pick(is_cell.nonzero())
     cells = cells.reshape(-1).where(is_cell.reshape(-1))
 
     # 3. Spell out the others, of which some fold to several characters.
@@ -218,7 +218,7 @@ def _repeat(counts: Tensor) -> tuple[Tensor, Tensor]:
     starts = counts.append(np.zeros(1, np.int64)).running_sum(exclusive=1)
     marks = _zeros(starts.take(-1)).op("ScatterElements", starts.cut(0, -1), counts * 0 + 1)
     source = marks.running_sum() - 1
-    return source, source.positions() - starts.pick(source)
+    return source, source.arange() - starts.pick(source)
 
 
 def _sum_by_row(column: Tensor, rows: Tensor, values: Tensor, width: int = 1) -> Tensor:
@@ -232,7 +232,7 @@ def _sum_by_row(column: Tensor, rows: Tensor, values: Tensor, width: int = 1) ->
         graph.constant(np.zeros((1, width), values.dtype)).append(values).running_sum()
     )
     next_rows = rows.append(np.array([-1], np.int64)).cut(1, None)
-    lasts = (~rows.equals(next_rows)).places()  # The last value of each row that has any.
+    lasts = (~rows.equals(next_rows)).nonzero()  # The last value of each row that has any.
     ends = lasts + 1
     starts = graph.constant(np.zeros(1, np.int64)).append(ends).cut(0, -1)
     sums = running.pick(ends) - running.pick(starts)
@@ -256,7 +256,7 @@ def _all_characters() -> list[str]:
 @lru_cache(maxsize=4)
 def _special_characters(dropped_marks: str) -> dict[str, str]:
     """Return what each character is folded to, if that is another or it ends a word."""
-    pairs = ((c, terms.fold(c, dropped_marks)) for c in _all_characters())
+    pairs = ((c, terms.casefolded(c, dropped_marks)) for c in _all_characters())
     return {c: parts for c, parts in pairs if parts != c or not _is_in_words(c)}
 
 

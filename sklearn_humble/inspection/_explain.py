@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -292,5 +293,8 @@ def _factors(
 
 
 def _strongest(words: list[Word], n: int) -> list[Word]:
-    ranked = sorted(words, key=lambda word: -word[2])
-    return [word for word in ranked[:n] if word[2] > _LEAST_EFFECT]
+    """Return the n (column, word, effect) with the largest effects, if they count."""
+    ranked = sorted(words, key=itemgetter(2), reverse=True)[:n]
+    return [
+        (column, word, effect) for column, word, effect in ranked if effect > _LEAST_EFFECT
+    ]

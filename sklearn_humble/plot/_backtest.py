@@ -35,7 +35,7 @@ class _Series(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     limit: np.ndarray
-    n_rows: np.ndarray  # that the share is of
+    n_rows: np.ndarray  # The share's denominator.
     n_known: np.ndarray  # Of a queue's own history, only the audited rows are known.
 
     @property
@@ -255,7 +255,7 @@ def _format_axes(axes: list[Axes], is_dated: bool) -> None:
     from matplotlib.dates import ConciseDateFormatter
 
     for ax in axes:
-        if ax is axes[1]:
+        if ax is axes[1]:  # The coverage.
             ax.get_legend().remove()
             ax.set_ylim(0, 1.05)
         else:

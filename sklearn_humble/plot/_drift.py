@@ -20,9 +20,8 @@ from ._shared import (
 
 # The monitor's blocks of rows are pooled into steps, since finer ones show mostly noise.
 _FEWEST_STEPS, _MOST_STEPS = 6, 60
-_ERRORS_A_STEP = (
-    8  # The audited errors that a step should have if the risk is at its limit.
-)
+# The audited errors that a step should have if the risk is at its limit.
+_ERRORS_A_STEP = 8
 
 
 class DriftDisplay:

@@ -11,10 +11,10 @@ from ._shared import (
     Artist,
     Axes,
     draw,
-    first_name,
+    keeping_axis_limits,
     labelled_axes,
+    legend_name,
     name_of,
-    off_the_scale,
     ranked_guesses,
     shade,
 )
@@ -183,9 +183,9 @@ class ObjectiveDisplay:
         xlabel = "gamma, what an abstention is worth"
         self.ax_, self.figure_ = labelled_axes(ax, xlabel, "Objective")
         gammas, objective = np.asarray(self.gammas), np.asarray(self.objective)
-        label, ends = first_name(name, self.name), [gammas.min(), gammas.max()]
+        label, ends = legend_name(name, self.name), [gammas.min(), gammas.max()]
         # Always abstaining falls to 0, and at its scale any good model is a flat line.
-        with off_the_scale(self.ax_):
+        with keeping_axis_limits(self.ax_):
             self.always_abstain_ = _always_abstain(self.ax_, ends)
             self.line_ = draw(self.ax_, gammas, objective, label, line_kwargs)
             style = {"color": self.line_.get_color(), "ls": ":"}

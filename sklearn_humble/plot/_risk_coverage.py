@@ -18,11 +18,11 @@ from ._shared import (
     Artist,
     Axes,
     draw,
-    first_name,
     in_percent,
+    keeping_axis_limits,
     labelled_axes,
+    legend_name,
     name_of,
-    off_the_scale,
     ranked_guesses,
     shade,
 )
@@ -194,12 +194,12 @@ class RiskCoverageDisplay:
             The display.
         """
         self.ax_, self.figure_ = labelled_axes(ax, "Coverage", "Selective risk")
-        label = first_name(name, self.name)
+        label = legend_name(name, self.name)
         if self.aurc is not None:
             label += f" (AURC{NO_BREAK}={NO_BREAK}{self.aurc:.3g})"
         # Steps from coverage 0, so that the area under the line is the AURC.
         x, y = np.append(0, self.coverage), np.append(self.risk[0], self.risk)
-        with off_the_scale(self.ax_):
+        with keeping_axis_limits(self.ax_):
             self.line_ = draw(self.ax_, x, y, label, line_kwargs, drawstyle="steps-pre")
         self.ax_.update_datalim([(0, 0)])
         if self.n_answered is None:

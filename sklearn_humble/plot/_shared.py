@@ -42,7 +42,7 @@ def name_of(estimator: Estimator, given: str | None) -> str:
     return type(outermost(estimator).model).__name__
 
 
-def first_name(given: object, stored: object) -> str:
+def legend_name(given: object, stored: object) -> str:
     """Return the name for the legend: that given to ``plot``, or the display's own."""
     for name in (given, stored):
         if name is not None:
@@ -134,7 +134,7 @@ def even_starts(n_items: int, n_steps: int) -> np.ndarray:
 
 
 @contextmanager
-def off_the_scale(ax: Axes) -> Iterator[None]:
+def keeping_axis_limits(ax: Axes) -> Iterator[None]:
     """Draw without moving the limits of the axes, which other displays may share."""
     limits = ax.dataLim.frozen()
     yield

@@ -12,7 +12,7 @@ from ..review import ReviewQueue
 from ._figures.cases import Cases
 from ._figures.model import ModelFigures
 from ._figures.queue import Moment, QueueFigures
-from ._page.markup import Html, document, fill, joined, scoped, soft
+from ._page.markup import Html, document, fill, joined, scoped, small_print
 from ._page.model import model_page
 from ._page.queue import queue_page
 
@@ -147,7 +147,7 @@ def make_report(
     if title is not None:
         heading = str(title)
     made = f"Made on {date.today().isoformat()} with sklearn-humble {__version__}."
-    top = fill("<h1>{}</h1><p>{}</p>", heading, soft(joined([about, made], " ")))
+    top = fill("<h1>{}</h1><p>{}</p>", heading, small_print(joined([about, made], " ")))
     return _Report(heading, scoped([top, *sections]))
 
 

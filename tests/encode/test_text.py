@@ -143,7 +143,9 @@ def test_empty_and_long_texts(router):
 )
 def test_the_terms_are_those_of_scikit_learn(analyzer, options, monkeypatch):
     monkeypatch.setattr(terms, "_CHARACTERS_AT_ONCE", 1000)
-    texts = [terms.fold(t, "") for t in [*TEXTS[:40], "", "a\tb\n c", "ab" * 50 + "c d"]]
+    texts = [
+        terms.casefolded(t, "") for t in [*TEXTS[:40], "", "a\tb\n c", "ab" * 50 + "c d"]
+    ]
     vocabulary, x = terms.fit_vocabulary(texts, 0, analyzer, "", 10**6)
     theirs = TfidfVectorizer(sublinear_tf=True, lowercase=False, **options)
     expected = theirs.fit_transform(texts).toarray()

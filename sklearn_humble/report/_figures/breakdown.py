@@ -1,4 +1,7 @@
-"""Referrals and errors by class, by group and by period, and which of those fare worst."""
+"""Referrals and errors by class, by group and by period, and which of those fare worst.
+
+A *referral* is an abstention. `cases.py` defines the arrays of `Cases`.
+"""
 
 from collections import Counter
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""Labelled rows, and what a model decided on them."""
+"""Labelled rows, and what a model decided on them.
+
+A report's readers call a row a *case*, and an abstention a *referral* to a person.
+"""
 
 import numpy as np
 

@@ -11,15 +11,15 @@ from .markup import (
     MOST_LINES,
     Content,
     Html,
-    above,
     badge,
     fill,
     joined,
     note,
     section,
-    soft,
+    small_print,
     table,
-    whole,
+    unbroken,
+    with_line_below,
 )
 from .words import level, names, percent, with_range, with_range_and_count
 
@@ -44,7 +44,7 @@ def _classes(figures: ModelFigures, classes: list[Html], n_lines: int) -> Html:
         when_given = with_range(figures.classes.wrong_when_given[k], "never given")
         # A guarantee on groups bounds another share, which the promises show.
         if k in limits and not figures.limits.one_per_group:
-            when_given = above(when_given, f"limit {level(limits[k])}")
+            when_given = with_line_below(when_given, f"limit {level(limits[k])}")
         lines.append([classes[k], *_cells(by_truth, k), when_given])
     header = ["Right answer", "Cases", "Referred", "Answered wrongly", "Wrong when given"]
     meaning = (
@@ -157,5 +157,5 @@ def _left_out(breakdown: Breakdown, shown: list[int], plural: str) -> list[str]:
 def _with_ratio(share: Share, highest: float) -> Content:
     if not (highest and share.n_rows):
         return percent(share.value)
-    ratio = whole(soft(f"({share.value / highest:.2f})"))
+    ratio = unbroken(small_print(f"({share.value / highest:.2f})"))
     return joined([percent(share.value), ratio], " ")

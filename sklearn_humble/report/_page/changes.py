@@ -14,7 +14,7 @@ from .markup import (
     note,
     paragraph,
     section,
-    soft,
+    small_print,
     table,
 )
 from .words import flattened, level, listed, moment, names
@@ -48,7 +48,9 @@ def changes_table(changes: list[LogEntry]) -> Html:
             details = _renames(change.detail)
         elif settings != last_settings:  # They stand until the next line that has any.
             details = last_settings = settings
-        lines.append([moment(change.moment), _KINDS[change.kind], version, soft(details)])
+        lines.append(
+            [moment(change.moment), _KINDS[change.kind], version, small_print(details)]
+        )
     remark = ""
     if len(changes) > len(lines):
         remark = f"These are the last {len(lines)} of {len(changes):,} changes."

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...metrics._intervals import Share
-from .markup import Content, Html, fill, joined, paragraph, soft, whole
+from .markup import Content, Html, fill, joined, paragraph, small_print, unbroken
 from .words import level
 
 BLUE, ORANGE, PALE = "#2b6cb0", "#d9480f", "#c5ccd6"
@@ -22,10 +22,10 @@ def stacked_bar(title: Content, parts: Iterable[tuple[str, Share, str]]) -> Html
         if not share.n_hits:
             continue
         swatch = fill('<i class="hr-key" style="background: {}"></i>', color)
-        keys.append(whole(joined([swatch, f"{share.n_hits:,} {words}"])))
+        keys.append(unbroken(joined([swatch, f"{share.n_hits:,} {words}"])))
         style = f"width: {share.value:.3%}; background: {color}"
         pieces.append(fill('<span style="{}"></span>', style))
-    heading = paragraph(title, soft(joined(keys, " ")))
+    heading = paragraph(title, small_print(joined(keys, " ")))
     return fill('{}<div class="hr-bar">{}</div>', heading, joined(pieces))
 
 

@@ -26,7 +26,7 @@ from .markup import (
     note,
     paragraph,
     section,
-    soft,
+    small_print,
     table,
 )
 from .shared import LimitWords
@@ -173,7 +173,7 @@ def _no_verdict(reason: Content) -> Html:
 
 def _points(paired: Difference) -> Html:
     if np.isnan(paired.difference):
-        return soft("unknown")
+        return small_print("unknown")
     return fill("<b>{} points</b>", in_points(abs(paired.difference), ""))
 
 
@@ -184,6 +184,6 @@ def _line(name: Content, paired: Difference) -> list[Content]:
 
 def _difference(paired: Difference, write: Callable[[float, str], str]) -> Html:
     if np.isnan(paired.difference):
-        return soft("unknown")
+        return small_print("unknown")
     likely = f"{write(paired.low, '+')} to {write(paired.high, '+')}"
     return aside(write(paired.difference, "+"), likely)

@@ -119,23 +119,23 @@ def bold(content: Content) -> Html:
     return fill("<b>{}</b>", content)
 
 
-def soft(content: Content) -> Html:
+def small_print(content: Content) -> Html:
     return fill('<span class="hr-soft">{}</span>', content)
 
 
-def whole(content: Content) -> Html:
+def unbroken(content: Content) -> Html:
     """Keep words, such as a date, on one line."""
     return fill('<span class="hr-whole">{}</span>', content)
 
 
 def aside(content: Content, detail: Content) -> Html:
     """Follow `content` with a detail in brackets and smaller print."""
-    return joined([content, soft(fill("({})", detail))], " ")
+    return joined([content, small_print(fill("({})", detail))], " ")
 
 
-def above(content: Content, detail: Content) -> Html:
+def with_line_below(content: Content, detail: Content) -> Html:
     """Put a detail in smaller print on a line below `content`."""
-    return fill("{}<br>{}", content, soft(detail))
+    return fill("{}<br>{}", content, small_print(detail))
 
 
 def badge(words: str, style: str) -> Html:
@@ -173,7 +173,7 @@ def side_by_side(left: Html, right: Html) -> Html:
 
 def tile(figure: Content, meaning: Content, detail: Content) -> Html:
     """Return a box with a large figure."""
-    return fill("<div><b>{}</b>{}</div>", figure, above(meaning, detail))
+    return fill("<div><b>{}</b>{}</div>", figure, with_line_below(meaning, detail))
 
 
 def tiles(boxes: Iterable[Html]) -> Html:

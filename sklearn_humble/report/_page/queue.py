@@ -20,7 +20,7 @@ from .markup import (
     note,
     paragraph,
     section,
-    soft,
+    small_print,
     table,
     tile,
     tiles,
@@ -106,7 +106,9 @@ def _warnings(figures: QueueFigures) -> list[Content]:
     if today.job is not None:
         warnings += today.job.get("alerts", [])
     if warnings and today is not figures.status:
-        warnings.append(soft("That is so now, and may not have been in this period."))
+        warnings.append(
+            small_print("That is so now, and may not have been in this period.")
+        )
     return warnings
 
 
@@ -201,7 +203,7 @@ def _classes(records: RecordFigures) -> Content:
             outcome = by_answer[labels[i]]
             line += [f"{outcome.n_rows:,}", risk_with_range(outcome.risk, outcome.coverage)]
         elif by_answer:
-            line += ["0", soft("never given")]
+            line += ["0", small_print("never given")]
         lines.append(line)
     remark = ""
     if len(labels) > len(shown):
@@ -222,7 +224,7 @@ def _versions(figures: QueueFigures) -> Content:
         ]
         outcome = figures.records.by_version.get(versions["version"][i])
         if outcome is None:
-            line += [soft("no records")] * 2
+            line += [small_print("no records")] * 2
         else:
             line += [
                 percent(outcome.coverage),

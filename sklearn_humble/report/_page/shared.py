@@ -17,7 +17,6 @@ from .markup import (
     OPEN,
     Content,
     Html,
-    above,
     aside,
     badge,
     bold,
@@ -25,9 +24,10 @@ from .markup import (
     joined,
     note,
     section,
-    soft,
+    small_print,
     table,
-    whole,
+    unbroken,
+    with_line_below,
 )
 from .words import counted, level, percent, spans, with_range, with_range_and_count
 
@@ -102,7 +102,9 @@ def promise_table(
     for measured, verdict in ranked[:MOST_LINES]:
         outcome = badge(*_VERDICTS[verdict])
         if verdict == Verdict.UNDECIDED:
-            outcome = above(outcome, if_undecided or _what_would_tell(measured, n_rows))
+            outcome = with_line_below(
+                outcome, if_undecided or _what_would_tell(measured, n_rows)
+            )
         promise = words.promise(measured.limit, measured.allowed)
         lines.append([promise, _shown_share(measured, if_none), outcome])
 
@@ -144,8 +146,10 @@ def over_time(periods: Periods) -> Html:
         x = (i + 0.5) / len(periods.ends)
         chart.tick(x, str(i + 1))
         chart.dot_with_range(x, periods.risk[i])
-        ends = joined(map(whole, dict.fromkeys(span)), " to ")  # A single day stands once.
-        name = soft(joined([bold(f"{i + 1}."), ends], " "))
+        ends = joined(
+            map(unbroken, dict.fromkeys(span)), " to "
+        )  # A single day stands once.
+        name = small_print(joined([bold(f"{i + 1}."), ends], " "))
         risk = risk_with_range(periods.risk[i], 1 - periods.referred[i])
         lines.append([name, percent(periods.referred[i]), risk])
     if periods.max_risk is not None:
@@ -163,7 +167,7 @@ def risk_with_range(risk: Share, coverage: float) -> Html:
     """Write a risk, or why it is unknown: a queue may have answers but no audits."""
     if coverage > 0:
         return with_range(risk, "no audits")
-    return soft("no answers")
+    return small_print("no answers")
 
 
 def _highest(periods: Periods) -> float:

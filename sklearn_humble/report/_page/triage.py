@@ -6,7 +6,6 @@ from .charts import BLUE, ORANGE, PALE, stacked_bar
 from .markup import (
     Content,
     Html,
-    above,
     aside,
     bold,
     fill,
@@ -15,6 +14,7 @@ from .markup import (
     paragraph,
     section,
     table,
+    with_line_below,
 )
 from .words import count_of, level, likely_range, percent, with_range
 
@@ -78,10 +78,14 @@ def _zone(name: str, zone: Zone) -> list[Content]:
 def _accuracy(triage: Triage, positive: Html, negative: Html) -> Html:
     """Return the table of the four measures, for each of the two cuts."""
     measures = [
-        above("Sensitivity", fill("cases of “{}” that test positive", positive)),
-        above("Specificity", fill("cases of “{}” that test negative", negative)),
-        above("Positive predictive value", fill("positive tests that are “{}”", positive)),
-        above("Negative predictive value", fill("negative tests that are “{}”", negative)),
+        with_line_below("Sensitivity", fill("cases of “{}” that test positive", positive)),
+        with_line_below("Specificity", fill("cases of “{}” that test negative", negative)),
+        with_line_below(
+            "Positive predictive value", fill("positive tests that are “{}”", positive)
+        ),
+        with_line_below(
+            "Negative predictive value", fill("negative tests that are “{}”", negative)
+        ),
     ]
     prevalence = fill(
         "The predictive values hold only where “{}” is as common as it is here.", positive
@@ -94,9 +98,10 @@ def _accuracy(triage: Triage, positive: Html, negative: Html) -> Html:
 
     header: list[Content] = [
         "Measure",
-        above("Ruling out", "a referral counts as positive"),
-        above("Ruling in", "a referral counts as negative"),
+        with_line_below("Ruling out", "a referral counts as positive"),
+        with_line_below("Ruling in", "a referral counts as negative"),
     ]
+    # The sensitivity and the negative predictive value say how safe it is to rule out.
     ruling_out = map(_cell, _in_order(out), [True, False, False, True])
     ruling_in = map(_cell, _in_order(in_), [False, True, True, False])
     remark = "No case is left out. The figures in bold say how safe each answer is."
@@ -123,7 +128,7 @@ def _cell(share: Share, is_bold: bool = False) -> Html:
     value = percent(share.value)
     if is_bold:
         value = bold(value)
-    return above(aside(value, likely_range(share)), count_of(share))
+    return with_line_below(aside(value, likely_range(share)), count_of(share))
 
 
 def other_cuts(triage: Triage, classes: list[Html]) -> Html:

@@ -9,7 +9,7 @@ from ..._inputs.names import distinct_names
 from ..._inputs.types import Label
 from ..._rules.limits import Level
 from ...metrics._intervals import Share
-from .markup import MOST_LINES, Content, Html, aside, fill, joined, soft, whole
+from .markup import MOST_LINES, Content, Html, aside, fill, joined, small_print, unbroken
 
 _LONGEST_NAME = 48
 _UNITS = {"day": 86_400, "hour": 3600, "minute": 60}  # in seconds
@@ -81,7 +81,7 @@ def level(share: float) -> str:
 def percent(share: float, if_none: str = "no answers") -> Content:
     """Round, but never to none or all."""
     if np.isnan(share):
-        return soft(if_none)
+        return small_print(if_none)
     if share in (0, 1):
         return f"{share:.0%}"
     if share < 0.0001:
@@ -99,7 +99,7 @@ def likely_range(share: Share) -> Html:
 
 def with_range(share: Share, if_none: str = "no answers") -> Html:
     if np.isnan(share.value):
-        return soft(if_none)
+        return small_print(if_none)
     return aside(percent(share.value), likely_range(share))
 
 
@@ -111,7 +111,7 @@ def with_range_and_count(share: Share, if_none: str) -> Html:
     """Write a share with its range, and with its counts unless it is only an estimate."""
     if not share.n_rows:
         return with_range(share, if_none)
-    return joined([with_range(share), soft(count_of(share))], " ")
+    return joined([with_range(share), small_print(count_of(share))], " ")
 
 
 def in_points(difference: float, sign: str = "+") -> str:
@@ -144,8 +144,8 @@ def spans(ends: np.ndarray) -> list[list[str]]:
 
 def moment(time: np.datetime64) -> Html:
     if np.isnat(time):
-        return soft("unknown")
-    return whole(str(np.datetime_as_string(time, "m")).replace("T", " "))
+        return small_print("unknown")
+    return unbroken(str(np.datetime_as_string(time, "m")).replace("T", " "))
 
 
 def duration(seconds: float) -> str:
