@@ -321,7 +321,7 @@ class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
             check_number(self.max_risk, "max_risk", RANGES["max_risk"])
         target = Target.of(self._price(), self.delta, max_risk=self.max_risk)
         target.check_weights(sample_weight)
-        return target.with_groups(groups)
+        return target.with_related_rows(groups)
 
     def _named_stages(self) -> Sequence[tuple[str, Estimator]]:
         """Return the stages, or none if they are malformed. Only `fit` may refuse that."""

@@ -398,7 +398,7 @@ class ThresholdAbstainer(CallbackSupportMixin, BaseWrapper):
         check_confidence(self.confidence)
         check_option(self.calibration, "calibration", ("split", "cross"))
         levels = {name: getattr(self, name) for name in RANGES}
-        target = Target.of(self._price(), self.delta, **levels).with_groups(groups)
+        target = Target.of(self._price(), self.delta, **levels).with_related_rows(groups)
         target.check_weights(sample_weight)
         if target.kind == "threshold" and isinstance(self.confidence, str):
             warn_of_percentages(target.level)

@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from .._inputs.labels import check_labels, encode, label_table
 from .._inputs.types import Estimator, Features, Label, Labels, Weights
 from .._rules.cost import RowCosts
-from .._rules.cuts import Cuts
 from .._rules.decisions import Decisions, Request
 from .._rules.limits import Level, Limits
 from ..metrics import abstention_score
@@ -35,7 +34,7 @@ class BaseAbstainer(Versioned, ClassifierMixin, BaseEstimator):
 
     _has_gamma = True  # False for a rule that prices an abstention in another way.
     _decides_by_costs = False  # True if `_row_costs` and `_actual_costs` are implemented.
-    _keeps_decisions = False  # True for a guard, which has no rule of its own.
+    _keeps_decisions = False  # True for `NoveltyAbstainer`, which has no rule of its own.
     _has_stages = False  # True if no one model inside it gives all the probabilities.
     _limits = Limits()  # What `fit` held the rule to.
     _never_answer: np.ndarray | None = None  # (K,) bool
@@ -61,13 +60,9 @@ class BaseAbstainer(Versioned, ClassifierMixin, BaseEstimator):
         """Get ready to read the rest of X, after a fit on some of its rows."""
 
     def _shown_thresholds(self) -> Level | None:
-        """Return the thresholds as users see them. That of a table model is its gamma."""
+        """Return the thresholds as users see them. A network's threshold is its gamma."""
         if self._has_gamma:
             return self.gamma
-        return None
-
-    def _cuts(self) -> Cuts | None:
-        """Return the threshold for each group and class, if the rule decides by such."""
         return None
 
     def _is_overridden(self) -> bool:

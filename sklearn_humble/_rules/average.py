@@ -26,13 +26,13 @@ def meet_objective(rows: ScoredRows, gamma: float, floor: float) -> Choice:
     return Choice(max(just_below(thresholds, winners[-1]), floor))
 
 
-def meet_mean_risk(rows: ScoredRows, max_risk: float, lowest: float = -np.inf) -> Choice:
-    """Return the laxest threshold, down to `lowest`, that meets the risk on average.
+def meet_mean_risk(rows: ScoredRows, max_risk: float, laxest: float = -np.inf) -> Choice:
+    """Return the laxest threshold, down to `laxest`, that meets the risk on average.
 
     It must meet it with one more error than was seen. The laxest one that just meets it
     has stopped at a lucky point, and with few errors would be several times too risky.
     """
-    rows = rows.take(rows.answered(lowest)).answerable()
+    rows = rows.take(rows.answered(laxest)).answerable()
     none_meets_it = Choice(np.inf, partial(_shortfall, rows.n_rows, max_risk))
     if rows.n_rows == 0:
         return none_meets_it
@@ -42,7 +42,7 @@ def meet_mean_risk(rows: ScoredRows, max_risk: float, lowest: float = -np.inf) -
     met = np.flatnonzero(padded_risk <= max_risk + ROUNDING)
     if len(met) == 0:
         return none_meets_it
-    return Choice(max(lowest, just_below(thresholds, met[-1])))
+    return Choice(max(laxest, just_below(thresholds, met[-1])))
 
 
 def _shortfall(n_rows: int, max_risk: float) -> str:

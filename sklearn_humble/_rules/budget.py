@@ -26,7 +26,7 @@ _PREFERENCE_FOR_RANKS = 0.02
 _LARGEST_SHIFT = 0.02
 
 
-class _Block(NamedTuple):
+class _FoldRows(NamedTuple):
     """The rows that the model of one fold, or those of a few small folds, have scored."""
 
     trained_on: ScoredRows
@@ -44,7 +44,7 @@ def meet_budget(rows: ScoredRows, coverage: float) -> Choice:
     if (new.fold == ITS_OWN_FOLDS).all():
         return _from_its_own_folds(on_new_rows, new, seen, coverage)
 
-    excess = _excess_on_training_rows(_blocks(rows), coverage, on_new_rows.threshold)
+    excess = _excess_on_training_rows(_rows_by_fold(rows), coverage, on_new_rows.threshold)
     if excess is None:
         return on_new_rows
     choice = _choose(seen, coverage, excess)
@@ -73,9 +73,8 @@ def _quantile(rows: ScoredRows, share: float) -> float:
     if answerable.n_rows == 0:
         return -np.inf
     # The curve needs labels for its risks, which are not used here.
-    coverage, _, thresholds = answerable._replace(
-        correct=np.ones(answerable.n_rows)
-    ).curve()
+    all_correct = answerable._replace(correct=np.ones(answerable.n_rows))
+    coverage, _, thresholds = all_correct.curve()
     coverage *= rows.coverage(-np.inf)  # As a share of all rows, answerable or not.
     first_enough = int(np.searchsorted(coverage[:-1], share - ROUNDING))
     return just_below(thresholds, first_enough)
@@ -107,20 +106,20 @@ def _shortfall(rows: ScoredRows, target: float, excess: float, threshold: float)
     )
 
 
-def _blocks(rows: ScoredRows) -> list[_Block]:
+def _rows_by_fold(rows: ScoredRows) -> list[_FoldRows]:
     """Return the rows of each fold, or of each few small folds."""
     rows = rows.take((rows.fold != FINAL_MODEL) & (rows.weight > 0))
     n_folds = rows.fold.max() + 1
     n_blocks = np.clip(rows.held_out.sum() // _ROWS_PER_BLOCK, 1, n_folds)
     return [
-        _Block(block.take(~block.held_out), block.take(block.held_out))
+        _FoldRows(block.take(~block.held_out), block.take(block.held_out))
         for block in rows.split(rows.fold * n_blocks // n_folds, n_blocks)
         if 0 < block.held_out.sum() < block.n_rows
     ]
 
 
 def _excess_on_training_rows(
-    blocks: list[_Block], target: float, value: float
+    blocks: list[_FoldRows], target: float, value: float
 ) -> float | None:
     """Return how much more of its training rows a model answers than of new rows.
 

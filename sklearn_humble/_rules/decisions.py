@@ -1,4 +1,8 @@
-"""A model's probabilities for some rows, their confidence, and a rule's decisions."""
+"""A model's probabilities for some rows, their confidence, and a rule's decisions.
+
+K is the number of classes. A row is *unfamiliar* if the *guard*, `NoveltyAbstainer`, finds
+it far from the training rows.
+"""
 
 from collections.abc import Callable
 from enum import IntEnum
@@ -63,7 +67,7 @@ class Opinion(NamedTuple):
         )
 
     def flagging(self, rows: np.ndarray, details: np.ndarray | str) -> "Opinion":
-        """Mark the rows of these numbers as unfamiliar, each with its detail."""
+        """Mark the rows at these positions as unfamiliar, each with its detail."""
         unfamiliar, detail = self.unfamiliar.copy(), self.detail.copy()
         unfamiliar[rows], detail[rows] = True, details
         return self._replace(unfamiliar=unfamiliar, detail=detail)
@@ -85,7 +89,7 @@ class Opinion(NamedTuple):
         return self._replace(proba=proba, never_answer=never, first_proba=first_proba)
 
     def revised(self, rows: np.ndarray, newer: "Opinion") -> "Opinion":
-        """Take a later stage's opinion of the rows of these numbers."""
+        """Take a later stage's opinion of the rows at these positions."""
         fields = {}
         for name in ("proba", "unfamiliar", "detail", "failed", "stage"):
             fields[name] = getattr(self, name).copy()
@@ -141,7 +145,7 @@ class Decisions(NamedTuple):
         return cls.of(opinion, opinion.proba.argmax(axis=1))
 
     def flagging(self, rows: np.ndarray, details: np.ndarray | str) -> "Decisions":
-        """Abstain on the rows of these numbers, as unfamiliar."""
+        """Abstain on the rows at these positions, as unfamiliar."""
         opinion = self.opinion.flagging(rows, details)
         return self.of(opinion, self.codes, self.reason, self.confidence, self.threshold)
 

@@ -123,14 +123,14 @@ def meet_guarantee(
     max_risk: float,
     delta: float,
     floor: float,
-    lowest: float = -np.inf,
+    laxest: float = -np.inf,
     n_periods: int = 0,
     *,
     is_low_cut: bool = False,
 ) -> Choice:
     """Return the laxest certified threshold, down to `floor`, or inf if there is none.
 
-    `lowest` and the periods only pick among the certified thresholds, so they may depend
+    `laxest` and the periods only pick among the certified thresholds, so they may depend
     on the labels.
     """
     rows = rows.answerable()
@@ -139,9 +139,9 @@ def meet_guarantee(
     if len(certified) == 0:
         return Choice(np.inf, partial(_none_certified, test))
 
-    certified = certified[certified >= lowest]
+    certified = certified[certified >= laxest]
     if len(certified) == 0:
-        return Choice(np.inf, partial(_too_strict, rows.n_rows, max_risk, lowest))
+        return Choice(np.inf, partial(_too_strict, rows.n_rows, max_risk, laxest))
 
     for period in rows.periods(n_periods):
         n_answered = _count_at_least(period.confidence, certified)
@@ -210,9 +210,9 @@ def unsteady(max_risk: float, n_periods: int) -> str:
     )
 
 
-def _too_strict(n_rows: int, max_risk: float, lowest: float) -> str:
+def _too_strict(n_rows: int, max_risk: float, laxest: float) -> str:
     return (
-        f"max_miss or the other class's cut needs a threshold of {lowest:.6g}, and "
+        f"max_miss or the other class's cut needs a threshold of {laxest:.6g}, and "
         f"{n_rows} calibration rows are too few to certify max_risk={max_risk} at one so "
         "strict."
     )

@@ -2,6 +2,10 @@
 
 ``max_risk={"ill": 0.75}`` becomes a `Target` when it is checked, and one `Limit` for each
 group once the classes and groups, the `Layout`, are known. A fit keeps them as `Limits`.
+
+A *group* here is one value of the parameter ``by``, such as a region, and has limits of its
+own. The ``groups`` that are given to `fit` are another thing: sets of related rows, such as
+one patient's. Only `one_per_group` is about those.
 """
 
 from collections.abc import Hashable, Iterator, Mapping
@@ -41,12 +45,13 @@ class Limit:
     group: int | None = None  # A place in the list of groups, or None for all rows.
     label: int | None = None  # A place in classes_: predicted for a risk, true for a miss.
 
-    def covers(
+    def share_masks(
         self, true: np.ndarray, codes: np.ndarray, n_classes: int, group: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return masks of the rows in the numerator and in the denominator of the share.
 
-        All arrays are (n_rows,) numbers, and a code of `n_classes` is an abstention.
+        The arrays are (n_rows,): true classes, decisions, and places among the groups. A
+        code of `n_classes` is an abstention.
         """
         answered = codes < n_classes
         among = np.ones(len(codes), bool)
@@ -65,8 +70,9 @@ class Limit:
     def reaches_below_half(self, n_classes: int) -> bool:
         """Tell whether this asks for its class to be answered below a chance of one half.
 
-        Only a level of the class's own does. A limit of 0.2 on declines must not start to
-        decline people who are likely to repay, and neither must one number for all classes.
+        Only a level of the class's own does. For example, a lender who limits the risk of
+        "decline" to 0.2 must not start to decline people who are likely to repay. Neither
+        must a lender who gives one number for all classes.
         """
         if n_classes != 2 or self.label is None:
             return False
@@ -92,7 +98,7 @@ class Limits:
     n_periods: int = 0  # The blocks of time in each of which the limits were kept too.
     overridden: bool = False  # Whether the user has assigned other thresholds since.
     targets: dict[str, Level] = field(default_factory=dict)  # For `read_limits`.
-    # Whether a guarantee counted one random row of each of the `groups` given to fit.
+    # Whether a guarantee counted only one random row of each set of related rows.
     one_per_group: bool = False
 
     def __iter__(self) -> Iterator[Limit]:
@@ -111,7 +117,7 @@ class Limits:
         for limit in self.items:
             if limit.kind == kind:
                 levels.setdefault(limit.label, []).append(limit.level)
-        n_groups = len(self.groups or [None])
+        n_groups = _count_groups(self.groups)
         return {
             label: of_groups[0]
             for label, of_groups in levels.items()
@@ -196,8 +202,8 @@ class Target:
                 "target is met on average."
             )
 
-    def with_groups(self, groups: object) -> "Target":
-        """Return the target for rows that come with these `groups`, or with None."""
+    def with_related_rows(self, groups: object) -> "Target":
+        """Return the target for rows that `fit` gets with these ``groups``, or None."""
         return replace(self, one_per_group=self.is_guarantee and groups is not None)
 
 
@@ -210,8 +216,7 @@ class Layout(NamedTuple):
 
     @property
     def n_groups(self) -> int:
-        """Without `by`, all rows are one group."""
-        return len(self.groups or [None])
+        return _count_groups(self.groups)
 
     def limits(self, **levels: Level | None) -> list[Limit]:
         """Return `read_limits` of these parameters."""
@@ -286,6 +291,11 @@ def is_by_group(
     all_are_classes = (Names(classes).places(keys) < len(classes)).all()
     any_is_a_group = (Names(groups).places(keys) < len(groups)).any()
     return kind == "coverage" or not all_are_classes or bool(any_is_a_group)
+
+
+def _count_groups(groups: list[Hashable] | None) -> int:
+    """Without `by`, all rows are one group."""
+    return len(groups) if groups else 1
 
 
 def _by_group(

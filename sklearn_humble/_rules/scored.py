@@ -29,7 +29,7 @@ class ScoredRows(NamedTuple):
     original: np.ndarray  # a number that only the copies of one row share
     time: np.ndarray  # ranks, if a guarantee is set on rows in time order; else all 0
     fold: np.ndarray  # which model scored the row
-    held_out: np.ndarray  # False if that model was trained on it; only a budget has such
+    held_out: np.ndarray  # False if that model was trained on it, as only for a budget
 
     @classmethod
     def of(
@@ -128,7 +128,7 @@ class ScoredRows(NamedTuple):
         return float(np.average(self.answered(threshold), weights=self.weight))
 
     def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the coverage and the risk at each distinct confidence, and those."""
+        """Return the coverages, the risks and the distinct confidences that give them."""
         return risk_coverage_curve(self.correct, self.confidence, sample_weight=self.weight)
 
 

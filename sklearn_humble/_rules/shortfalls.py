@@ -61,7 +61,7 @@ def _consequence(limit: Limit, layout: Layout) -> str:
     return f"So every {row} is abstained on."
 
 
-def warn_of_a_placeholder(limit: Limit, rows: ScoredRows, layout: Layout) -> None:
+def warn_of_a_vacuous_limit(limit: Limit, rows: ScoredRows, layout: Layout) -> None:
     """Warn of a low cut's limit that holds even if all these rows get its class."""
     if rows.weight @ (1 - rows.correct) < limit.level * rows.weight.sum():
         warn(
@@ -95,7 +95,7 @@ def missed_classes(
 def _outcomes(
     true: np.ndarray, codes: np.ndarray, weight: np.ndarray, n_classes: int
 ) -> list[np.ndarray]:
-    """Return each class's rows, and the weight of all, of the right and of the wrong."""
+    """Return each class's count of rows, and the weights of all, right and wrong rows."""
     is_right = codes == true
     is_wrong = (codes < n_classes) & ~is_right
     return [

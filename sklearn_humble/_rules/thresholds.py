@@ -3,7 +3,7 @@
 The rows that share a threshold are a *cell*: those of one group, and of one or all
 predicted classes. A cell is written as a `Limit`, whose kind says how its threshold is
 chosen. The limits on misses come first, and set the laxest threshold that a cell may take.
-`cuts.py` says what a low cut is.
+`cuts.py` says what a low cut is, and `limits.py` what a target and a group are.
 """
 
 from functools import partial
@@ -22,7 +22,7 @@ from .cuts import JUST_ABOVE, NO_CLASS, Cuts, Scale
 from .guarantee import count_periods, meet_guarantee, meet_miss
 from .limits import RANGES, Layout, Level, Limit, Limits, Target
 from .scored import Choice, ScoredRows
-from .shortfalls import warn_of_a_placeholder, warn_of_no_low_cut, warn_of_shortfalls
+from .shortfalls import warn_of_a_vacuous_limit, warn_of_no_low_cut, warn_of_shortfalls
 
 # With fewer rows, a group's own budget or objective would be mostly noise.
 _FEWEST_ROWS = 10
@@ -65,7 +65,7 @@ def choose_rule(
 
     cuts = search.cuts()
     codes = _decisions(held_out, cuts._replace(table=search.on_folds))
-    threshold = _as_shown(scale.readable(cuts.table), search.cells, layout)
+    threshold = _as_given(scale.readable(cuts.table), search.cells, layout)
     point = _operating_point(threshold, held_out, codes, len(layout.classes))
     if any(cell.label is not None for cell in search.cells):
         never_referred = np.flatnonzero((cuts.table <= scale.floor).any(axis=0))
@@ -109,7 +109,7 @@ class _Search:
         self.n_levels = len({cell.level for cell in self.cells})
 
         shape = self.may_go_low.shape
-        self.lowest = np.full(shape, -np.inf)  # The laxest that the limits on misses allow.
+        self.laxest = np.full(shape, -np.inf)  # The laxest that the limits on misses allow.
         self.table = np.full(shape, np.inf)
         self.on_folds = np.full(shape, np.inf)  # See `Choice`.
         self.for_misses: dict[Limit, Choice] = {}
@@ -117,7 +117,7 @@ class _Search:
         self.pooled: dict[float, float] = {}  # The threshold of all rows, by level.
 
     def meet_limits_on_misses(self) -> None:
-        """A limit on the misses of one class restrains the answers of all the others."""
+        """Fill in `laxest`. A limit on one class's misses restrains all other answers."""
         for limit in self.limits:
             if limit.kind != "max_miss":
                 continue
@@ -131,28 +131,30 @@ class _Search:
             if self.may_go_low[group, others].any():  # Then any of its rows can be missed.
                 rows = rows.all_answered_with(1 - limit.label)
             choice = meet_miss(rows, limit.label, limit.level, delta, self.limits.n_periods)
-            lowest = self.lowest[group, others]
-            self.lowest[group, others] = np.maximum(lowest, choice.threshold)
+            laxest = self.laxest[group, others]
+            self.laxest[group, others] = np.maximum(laxest, choice.threshold)
             self.for_misses[limit] = choice
 
     def meet_cells(self) -> None:
-        """Choose for the classes with a limit on their risk first, and for the rarer first.
+        """Fill in `table`: first for classes with a limit on their risk, the rarer first.
 
         Where two cuts would cross, the one that was chosen first keeps its rows.
         """
         support = np.bincount(self.rows.true, self.rows.weight, len(self.layout.classes))
 
-        def turn(cell: Limit) -> tuple[bool, float]:
+        def priority(cell: Limit) -> tuple[bool, float]:
             return cell.kind != "max_risk", support[cell.label or 0]
 
-        for cell in sorted(self.cells, key=turn):
+        for cell in sorted(self.cells, key=priority):
             choice = self.for_cells[cell] = self._choose(cell)
-            self.table[_place(cell)] = self.on_folds[_place(cell)] = choice.threshold
+            self.table[_table_index(cell)] = self.on_folds[_table_index(cell)] = (
+                choice.threshold
+            )
             if choice.on_folds is not None:
-                self.on_folds[_place(cell)] = choice.on_folds
+                self.on_folds[_table_index(cell)] = choice.on_folds
 
     def cuts(self) -> Cuts:
-        """Return the table. A class that may go low has done so if its threshold has."""
+        """Return the table. A class that may have a low cut has one from 0.5 down."""
         is_low = self.may_go_low & (self.table <= 0.5)
         low_class = np.where(is_low.any(axis=1), is_low.argmax(axis=1), NO_CLASS)
         return Cuts(self.table, low_class)
@@ -181,7 +183,7 @@ class _Search:
             if not self.scale.is_binary_chance:
                 warn_of_no_low_cut()
                 break
-            warn_of_a_placeholder(cell, self._rows_of(cell), self.layout)
+            warn_of_a_vacuous_limit(cell, self._rows_of(cell), self.layout)
         warn_of_shortfalls(list(self.for_misses.items()), self.limits, self.layout)
         choices = [(cell, self.for_cells[cell]) for cell in self.cells]
         warn_of_shortfalls(choices, self.limits, self.layout)
@@ -195,29 +197,29 @@ class _Search:
             if self.n_levels > _MOST_POOLED:
                 level = np.ceil(level * _MOST_POOLED) / _MOST_POOLED
             return Choice(self._on_all_rows(level), partial(_too_few_rows, n_rows))
-        lowest = float(self.lowest[_place(cell)].max())
+        laxest = float(self.laxest[_table_index(cell)].max())
         if self.target.kind == "max_risk" and self.may_go_low[cell.group or 0].any():
-            lowest = max(lowest, self._clear_of_other_cut(cell))
-        return self._meet(cell, rows, lowest)
+            laxest = max(laxest, self._clear_of_other_cut(cell))
+        return self._meet(cell, rows, laxest)
 
-    def _meet(self, cell: Limit, rows: ScoredRows, lowest: float) -> Choice:
-        """Return the threshold, down to `lowest`, that meets the cell's level."""
+    def _meet(self, cell: Limit, rows: ScoredRows, laxest: float) -> Choice:
+        """Return the threshold, down to `laxest`, that meets the cell's level."""
         if cell.kind == "threshold":
-            return Choice(max(cell.level, lowest))
+            return Choice(max(cell.level, laxest))
         if cell.kind == "coverage":
             return meet_budget(rows, cell.level)
         if cell.kind == "gamma":
             return meet_objective(rows, cell.level, self.scale.floor)
-        if lowest == np.inf:  # The limit on misses gives its own warning.
+        if laxest == np.inf:  # The limit on misses gives its own warning.
             return Choice(np.inf)
         floor, is_low = self.scale.floor, self._is_low(cell)
         if is_low:
-            floor, lowest = 0.0, max(lowest, 0.0)
+            floor, laxest = 0.0, max(laxest, 0.0)
         delta = self._delta_of_one_limit()
         if delta is None:
-            return meet_mean_risk(rows, cell.level, lowest)
+            return meet_mean_risk(rows, cell.level, laxest)
         return meet_guarantee(
-            rows, cell.level, delta, floor, lowest, self.limits.n_periods, is_low_cut=is_low
+            rows, cell.level, delta, floor, laxest, self.limits.n_periods, is_low_cut=is_low
         )
 
     def _clear_of_other_cut(self, cell: Limit) -> float:
@@ -238,7 +240,7 @@ class _Search:
         return 1 - other_cut + JUST_ABOVE
 
     def _is_low(self, cell: Limit) -> bool:
-        return bool(self.may_go_low[_place(cell)].any())
+        return bool(self.may_go_low[_table_index(cell)].any())
 
     def _rows_of(self, cell: Limit) -> ScoredRows:
         """Return the rows that the cell's threshold could answer."""
@@ -279,7 +281,7 @@ def _cells(target: Target, layout: Layout, scale: Scale) -> list[Limit]:
     return cells
 
 
-def _place(cell: Limit) -> tuple[int, int | slice]:
+def _table_index(cell: Limit) -> tuple[int, int | slice]:
     """Return the index of a cell in an array of the shape (n_groups, K)."""
     if cell.label is None:
         return cell.group or 0, slice(None)
@@ -296,7 +298,7 @@ def _classes_that_may_go_low(
         return asked
     asking = [cell for cell in cells if cell.reaches_below_half(n_classes)]
     for cell in asking:
-        asked[_place(cell)] = True
+        asked[_table_index(cell)] = True
     if all(cell.kind == "threshold" for cell in asking):
         # Two fixed thresholds under a half answer every row, with its likelier class.
         asked[asked.all(axis=1)] = False
@@ -321,7 +323,7 @@ def _decisions(rows: ScoredRows, cuts: Cuts) -> np.ndarray:
     return codes
 
 
-def _as_shown(table: np.ndarray, cells: list[Limit], layout: Layout) -> Level:
+def _as_given(table: np.ndarray, cells: list[Limit], layout: Layout) -> Level:
     """Return the thresholds in the form that the target was given in."""
     is_by_class = {cell.group or 0 for cell in cells if cell.label is not None}
     entries: list[Level] = []

@@ -69,7 +69,7 @@ class FitJob(NamedTuple):
         return times.values
 
     def copies(self) -> np.ndarray | None:
-        """Return (n_rows,) numbers that the copies of a row share, or None without any.
+        """Return (n_rows,) ids that the copies of a row share, or None without any.
 
         If a model of ours reads a text in X, rows are copies if their texts are.
         """
@@ -127,7 +127,7 @@ def make_splits(
     For a `guarantee`, no held-out row has a copy, or a row of its group, in training.
     """
     rows = np.arange(len(job.y))
-    numbers = group_numbers(groups, np.ones(len(rows), bool))
+    group_ids = group_numbers(groups, np.ones(len(rows), bool))
     copies = None
     if guarantee or (groups is None and is_number_of_folds(cv)):
         copies = job.copies()
@@ -136,12 +136,12 @@ def make_splits(
         n_folds = 5 if cv is None else cv
         check_number(n_folds, "cv", "[2, inf)", integer=True)
         rng = np.random.default_rng(draw_seed(random_state))
-        splits = _own_splits(job, int(n_folds), rng, numbers, copies, guarantee)
+        splits = _own_splits(job, int(n_folds), rng, group_ids, copies, guarantee)
     else:
         pairs = check_cv(cv).split(job.X, job.y, groups)
         splits = [(rows[train], rows[test]) for train, test in pairs]
-    if guarantee and numbers is not None:
-        _check_groups_are_whole(splits, numbers, cv)
+    if guarantee and group_ids is not None:
+        _check_groups_are_whole(splits, group_ids, cv)
     _check_splits(splits, cv, len(rows))
     if guarantee and copies is not None:
         if groups is None:
@@ -188,7 +188,7 @@ def _warn_of_an_unknown_order(job: FitJob) -> None:
     if job.is_frozen or is_pairwise(job.estimator):
         return
     if table_models(job.estimator):
-        return  # It gives this warning itself.
+        return  # A network or an ensemble gives this warning itself.
     remedy = 'If so, name the column "time" or make it a date, or pass a splitter as cv.'
     warn_if_rows_follow_a_number(job.X, remedy)
 

@@ -22,7 +22,7 @@ from .nesting import are_training_rows, innermost
 from .progress import Progress
 from .reading import opinion_over
 
-# Scores the rows of these numbers, from a model's opinion of them.
+# Scores the rows at these positions, from a model's opinion of them.
 Scorer: TypeAlias = Callable[[Opinion, np.ndarray], ScoredRows]
 # Part of the rows of `fit` is no batch of the user's, and is not checked as one.
 _PART = Request(check_batch=False)

@@ -19,7 +19,6 @@ from .._inputs.groups import group_codes, read_groups
 from .._inputs.labels import encode, is_auto
 from .._inputs.types import Estimator, Features, Labels
 from .._rules.cost import RowCosts
-from .._rules.cuts import Cuts
 from .._rules.limits import Level, Limits
 
 _COLUMN_SETTINGS = "categorical_features", "text_features", "time_column"
@@ -77,7 +76,7 @@ def outermost(model: Estimator) -> Layer:
 
 
 def decider(model: Estimator) -> Layer:
-    """Return the classifier whose rule decides. A guard keeps that of the model in it."""
+    """Return the classifier whose rule decides. `NoveltyAbstainer` has no rule."""
     for layer in walk(model):
         if not (isinstance(layer.model, BaseAbstainer) and layer.model._keeps_decisions):
             break
@@ -136,14 +135,6 @@ def check_limits_are_kept(
                 )
 
 
-def cuts_of(model: Estimator) -> Cuts | None:
-    """Return the deciding rule's threshold for each group and class, if it has such."""
-    final = decider(model).model
-    if isinstance(final, BaseAbstainer):
-        return final._cuts()
-    return None
-
-
 def groups_of(model: Estimator, X: Features) -> list[Hashable] | None:
     """Return the label of each row's group, or None if the deciding rule has no `by`."""
     if limits_of(model).groups is None:
@@ -153,7 +144,7 @@ def groups_of(model: Estimator, X: Features) -> list[Hashable] | None:
 
 
 def group_codes_of(model: Estimator, X: Features) -> np.ndarray:
-    """Return each row's place in ``Limits.groups``, and their number for a new group."""
+    """Return each row's place in ``Limits.groups``, or ``len(groups)`` if it is new."""
     labels, groups = groups_of(model, X), limits_of(model).groups
     if labels is None or groups is None:
         return np.zeros(count_rows(X), dtype=np.intp)

@@ -96,7 +96,7 @@ def measure_limits(
     weight: np.ndarray,
     units: np.ndarray | None = None,
 ) -> list[Share]:
-    """Return the share that each limit bounds. The arrays are as in `Limit.covers`.
+    """Return the share that each limit bounds. The arrays are as in `Limit.share_masks`.
 
     `group` is that of the limits' ``by``. `units` number the related rows, as in `share`.
     """
@@ -107,7 +107,7 @@ def measure_limits(
         if limit.group is not None:  # So that many groups cost no more than a few.
             first, last = ranked.searchsorted([limit.group, limit.group + 1])
             rows = order[first:last]
-        counted, among = limit.covers(true[rows], codes[rows], n_classes, group[rows])
+        counted, among = limit.share_masks(true[rows], codes[rows], n_classes, group[rows])
         own_units = None if units is None else units[rows]
         shares.append(share(counted, among, weight[rows], own_units))
     return shares

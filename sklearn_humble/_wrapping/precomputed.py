@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
-from scipy import sparse
 from scipy.stats import mannwhitneyu
 
 from .._inputs.checks import as_floats
-from .._inputs.containers import columns_in, table_shape, take_columns
+from .._inputs.containers import columns_in, dense, table_shape, take_columns
 from .._inputs.groups import Source, read_column
 from .._inputs.labels import check_labels, is_text
 from .._inputs.names import Names, shown
@@ -49,7 +48,7 @@ class Precomputed:
         shape = table_shape(X)
         labels = None if y is None else np.unique(y)
         if len(shape) == 1:
-            return cls._of_one_column(X, y, 0, 1)
+            return cls._of_one_column(X, y, position=0, n_columns=1)
         kept = _probability_columns(X, sources)
         if len(shape) != 2 or not kept:
             raise ValueError(
@@ -96,12 +95,11 @@ class Precomputed:
     def predict_proba(self, X: Features) -> np.ndarray:
         """Return the (n_rows, K) probabilities that X holds."""
         if self.chance_of is not None and len(table_shape(X)) == 1:
-            self._check_name_of_series(X)
+            self._check_name_of_column(X)
             values = X
         else:
-            values = take_columns(X, self._find(X))
-        if sparse.issparse(values):
-            values = values.toarray()
+            values = take_columns(X, self.find_columns(X))
+        values = dense(values)
         if self.chance_of is None:
             return check_probabilities(values, _NAME)
 
@@ -110,7 +108,7 @@ class Precomputed:
             return np.column_stack([chance, 1 - chance])
         return np.column_stack([1 - chance, chance])
 
-    def _find(self, X: Features) -> list[int]:
+    def find_columns(self, X: Features) -> list[int]:
         """Return the positions in X of the columns `names`."""
         columns = columns_in(X)
         places = Names(list(map(str, columns))).places(self.names)
@@ -126,7 +124,7 @@ class Precomputed:
                 f"{_NAME} lacks the columns {shown(lacking)}, and has {shown(columns)}."
             )
         elif self.chance_of is not None:
-            self._check_name_of_series(X)
+            self._check_name_of_column(X)
         # Names that say nothing of the classes leave the columns in their places.
         shape = table_shape(X)
         if shape[1:] != (self.n_features_in_,):
@@ -136,7 +134,7 @@ class Precomputed:
             )
         return self.positions
 
-    def _check_name_of_series(self, X: Features) -> None:
+    def _check_name_of_column(self, X: Features) -> None:
         """Refuse one column that is named for the other class than that of fit."""
         name = _name_of_column(X, 0)
         if _class_named(name, self.classes_) not in (None, self.chance_of):

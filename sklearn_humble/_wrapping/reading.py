@@ -46,7 +46,7 @@ def opinion_over(
 
 
 def admit(model: Estimator, X: Features) -> None:
-    """Tell a model that was just fitted on some rows of X what the others look like."""
+    """Update a model, just fitted on some rows of X, so that it can read the others."""
     for layer in walk(model):
         if isinstance(layer.model, BaseAbstainer) and not layer.frozen:
             layer.model._admit(layer.transform(X))

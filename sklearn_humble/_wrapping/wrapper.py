@@ -178,7 +178,8 @@ class BaseWrapper(MetaEstimatorMixin, BaseAbstainer):
         self.classes_ = np.asarray(self.estimator_.classes_)
         if y is not None:
             check_same_type(y, self.classes_, "y", "the estimator's classes")
-        if not isinstance(innermost(model).model, BaseAbstainer):  # Ours has warned itself.
+        # An estimator of ours has given this warning itself.
+        if not isinstance(innermost(model).model, BaseAbstainer):
             warn_of_lookalikes(self.classes_.tolist(), "y")
         self.abstain_label_ = choose_marker(self.abstain_label, self.classes_)
         self._column_order = trained_order(self.estimator_, X)

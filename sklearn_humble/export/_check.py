@@ -73,35 +73,37 @@ def _check(graph: ModelProto, session: InferenceSession, probe: _Probe) -> None:
 def _all_probes(model: Estimator, X: Features) -> Iterator[_Probe]:
     """Yield rows with the values on which converters go wrong, and which X may lack."""
     if sparse.issparse(X):
-        yield from _answered(model, take_rows(X, np.arange(1)) * 0, "rows of zeros")
+        yield from _probe_with_answers(
+            model, take_rows(X, np.arange(1)) * 0, "rows of zeros"
+        )
         return
     columns, rows = columns_of(X), take_rows(X, np.arange(_PROBE_ROWS) % count_rows(X))
     is_missing = np.array(list(map(_nulls, columns)))  # (columns, rows)
     # A column of objects with missing cells has shown them as the model knows them.
-    free = [
+    nullable = [
         i for i, c in enumerate(columns) if c.dtype != object or not is_missing[i].any()
     ]
     numbers = [i for i, column in enumerate(columns) if column.dtype.kind in "iuf"]
     texts = [i for i, column in enumerate(columns) if holds_text(column)]
-    yield from _probes(model, rows, "missing", free)
+    yield from _probes(model, rows, "missing", nullable)
     yield from _probes(model, rows, "unseen", sorted(numbers + texts))
     if is_missing.any():
         gappy = take_rows(X, np.flatnonzero(is_missing.any(axis=0))[:_PROBE_ROWS])
-        yield from _answered(model, gappy, "rows of X with missing values")
-    for value, indices in ("missing", free), ("zero", numbers):
+        yield from _probe_with_answers(model, gappy, "rows of X with missing values")
+    for value, indices in ("missing", nullable), ("zero", numbers):
         row = take_rows(X, np.arange(1))
         for index in indices[:_PROBE_ROWS]:
             row = _altered(row, value, [index])
-        yield from _answered(model, row, f"rows of nothing but {value} values")
+        yield from _probe_with_answers(model, row, f"rows of nothing but {value} values")
 
 
 def _nulls(values: np.ndarray) -> np.ndarray:
     if values.dtype == object:
         return is_null(values)
-    return values != values  # NaN or NaT.
+    return values != values  # Only NaN and NaT differ from themselves.
 
 
-def _answered(model: Estimator, X: Features, what: str) -> list[_Probe]:
+def _probe_with_answers(model: Estimator, X: Features, what: str) -> list[_Probe]:
     """Return the rows with the model's answers. What it refuses has none to compare."""
     try:
         return [_Probe(X, model.predict(X), model.predict_proba(X), what)]
@@ -120,7 +122,7 @@ def _probes(
     if names := names_of(rows):
         where = [names[index] for index in indices]
     what = f"rows with {value} values in the columns {shown(where)}"
-    probes = _answered(model, _altered(rows, value, indices), what)
+    probes = _probe_with_answers(model, _altered(rows, value, indices), what)
     yield from probes
     if not probes and len(indices) > 1:
         for index in indices:

@@ -20,62 +20,64 @@ from .._encode.text import TextReader
 from .._guard.reading import StrangenessReader
 from .._inputs.cells import parse, spellings
 from .._inputs.types import Estimator
+from ._columns import Columns, needs_text, place_among
 from ._feed import as_text, columns_of
 from ._graph import Tensor, side_by_side
-from ._rows import Rows, needs_text, place_among
 from ._text import strangeness, text_logits, with_other_spellings
 
 
-def encoder_matrix(model: Estimator, rows: Rows) -> Tensor:
+def encoder_matrix(model: Estimator, columns: Columns) -> Tensor:
     """Return what `Encoder.read` does: the table's matrix, and then any text logits."""
     table, text_model = model._encoder.table, model._encoder.text_model
-    matrix = table_matrix(model, rows, table)
+    matrix = table_matrix(model, columns, table)
     if text_model is None:
         return matrix
-    texts = [rows.column(position) for position in table.text_columns]
+    texts = [columns.read_one(position) for position in table.text_columns]
     return side_by_side([matrix, text_logits(texts, text_model)])
 
 
-def table_matrix(model: Estimator, rows: Rows, table: Table) -> Tensor:
+def table_matrix(model: Estimator, columns: Columns, table: Table) -> Tensor:
     """Return the table's matrix: numbers, seconds and codes, with NaN for a missing one."""
-    for index, slot in enumerate(rows.slots):
+    for index, slot in enumerate(columns.slots):
         slot.readers.append(table.reader(index))
     if not table.readers:
-        return rows.numbers(model)
-    columns = []
-    for index, sample in enumerate(columns_of(rows.sample)):
-        columns.append(_read_column(model, rows, index, table.reader(index), sample))
-    return side_by_side(columns)
+        return columns.read_numbers(model)
+    parts = []
+    for index, sample in enumerate(columns_of(columns.sample)):
+        parts.append(_read_column(model, columns, index, table.reader(index), sample))
+    return side_by_side(parts)
 
 
 def _read_column(
-    model: Estimator, rows: Rows, index: int, reader: Reader, sample: np.ndarray
+    model: Estimator, columns: Columns, index: int, reader: Reader, sample: np.ndarray
 ) -> Tensor:
     """Return the (rows, 1) numbers that a reader's `read` gives."""
     if isinstance(reader, TextReader | StrangenessReader):
-        rows.prefer(index, text=True)
+        columns.prefer(index, text=True)
     if isinstance(reader, CategoryReader):
-        return _codes(rows, index, reader, sample)
+        return _codes(columns, index, reader, sample)
     if isinstance(reader, StrangenessReader):
-        return strangeness(rows.column(index), reader)
+        return strangeness(columns.read_one(index), reader)
     if isinstance(reader, EmptyReader):  # It may hold anything, and none of it is read.
-        return place_among(rows.column(index), []).look_up(np.array([np.nan]))
+        return place_among(columns.read_one(index), []).look_up(np.array([np.nan]))
     if isinstance(reader, UnixTimeReader):
-        return rows.numbers(model, [index]) / reader.unit
+        return columns.read_numbers(model, [index]) / reader.unit
     if type(reader) in (NumberReader, DateReader):
-        return rows.numbers(model, [index])
+        return columns.read_numbers(model, [index])
     raise ValueError(
         f"Columns of kind {reader.kind!r} cannot be exported, and column {index} of X is "
         "one."
     )
 
 
-def _codes(rows: Rows, index: int, reader: CategoryReader, sample: np.ndarray) -> Tensor:
+def _codes(
+    columns: Columns, index: int, reader: CategoryReader, sample: np.ndarray
+) -> Tensor:
     """Return the (rows, 1) codes of a column that is fed as numbers or as strings."""
     levels = reader.levels
     if needs_text(list(levels)):
-        rows.prefer(index, text=True)
-    column = rows.column(index)
+        columns.prefer(index, text=True)
+    column = columns.read_one(index)
     if column.dtype is not object:
         code_of = {}
         for name, code in levels.items():

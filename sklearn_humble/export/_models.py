@@ -25,11 +25,11 @@ from .._wrapping.cross_fit import FoldAverage
 from .._wrapping.nesting import is_search, outermost
 from .._wrapping.precomputed import Precomputed
 from .._wrapping.reading import probabilities
+from ._columns import Columns, GraphInputs
 from ._graph import Graph, Tensor, total
 from ._own_models import ensemble_probabilities, network_probabilities, unfamiliar
-from ._rows import GraphInputs, Rows
 from ._rules import (
-    Opinion,
+    GraphOpinion,
     answer_or_abstain,
     by_cost,
     by_threshold,
@@ -62,7 +62,7 @@ def build_graph(model: Estimator, X: Features, reasons: bool) -> onnx.ModelProto
     names = ["label", "abstained", "probabilities"] + ["reason"] * bool(reasons)
     inputs = GraphInputs(graph, take_rows(X, spread), names)
     steps, final, _ = outermost(model)
-    opinion, codes, why = _decide(final, transformed(steps, inputs.rows))
+    opinion, codes, why = _decide(final, transformed(steps, inputs.columns))
     codes, reason = (part.reshape(-1) for part in within_limits(codes, opinion, why))
     labels = label_table(final.classes_, final.abstain_label_)
     outputs = [
@@ -85,53 +85,59 @@ def build_graph(model: Estimator, X: Features, reasons: bool) -> onnx.ModelProto
     return built
 
 
-def _decide(model: Estimator, rows: Rows) -> tuple[Opinion, Tensor, Reason]:
+def _decide(model: Estimator, columns: Columns) -> tuple[GraphOpinion, Tensor, Reason]:
     """Return a model's opinion, its rule's (rows, 1) decisions, and that rule's reason."""
     if isinstance(model, NoveltyAbstainer):  # It keeps the decisions of the model inside.
-        far, (steps, inner, _) = unfamiliar(model, rows), outermost(model.estimator_)
-        opinion, codes, why = _decide(inner, transformed(steps, rows))
+        far, (steps, inner, _) = unfamiliar(model, columns), outermost(model.estimator_)
+        opinion, codes, why = _decide(inner, transformed(steps, columns))
         return opinion.flagging(far), codes, why
     if isinstance(model, HumbleMLPClassifier):
-        proba, abstention_wins = network_probabilities(model, rows)
-        opinion = Opinion(proba, _no_limits(model))
+        proba, abstention_wins = network_probabilities(model, columns)
+        opinion = GraphOpinion(proba, _forbid_nothing(model))
         if model._predictor.calibration is None and model.gamma:
             return opinion, answer_or_abstain(opinion, abstention_wins), Reason.UNSURE
     else:
-        opinion = _opinion(model, rows)
+        opinion = _opinion(model, columns)
     if isinstance(model, CostAbstainer):
         _refuse_callable(model, "cost_matrix", model._cost_functions[0], _USE_A_COLUMN)
         _refuse_callable(model, "abstain_cost", model._cost_functions[1], _USE_A_COLUMN)
-        return opinion, by_cost(model, opinion, rows), Reason.COST
+        return opinion, by_cost(model, opinion, columns), Reason.COST
     if isinstance(model, ThresholdAbstainer):
         _refuse_callable(model, "confidence", model._confidence, _USE_A_NAME)
         _refuse_callable(model, "by", model._by, _USE_A_COLUMN)
-        return opinion, by_threshold(model, opinion, rows), Reason.UNSURE
+        return opinion, by_threshold(model, opinion, columns), Reason.UNSURE
     gamma = float(model.gamma) if isinstance(model, BaseAbstainer) else 0.0
     return opinion, answer_or_abstain(opinion, opinion.proba.max() < gamma), Reason.UNSURE
 
 
-def _opinion(model: Estimator, rows: Rows) -> Opinion:
+def _opinion(model: Estimator, columns: Columns) -> GraphOpinion:
     """Return what a wrapper decides from. The rule of an inner abstainer plays no part."""
     steps, model, _ = outermost(model)
-    rows = transformed(steps, rows)
+    columns = transformed(steps, columns)
     if isinstance(model, HumbleMLPClassifier):
-        return Opinion(network_probabilities(model, rows)[0], _no_limits(model))
+        return GraphOpinion(
+            network_probabilities(model, columns)[0], _forbid_nothing(model)
+        )
     if isinstance(model, HumbleEnsembleClassifier):
-        proba = ensemble_probabilities(model, rows, partial(_member, model.classes_, rows))
-        return Opinion(proba, _no_limits(model))
+        proba = ensemble_probabilities(
+            model, columns, partial(_member, model.classes_, columns)
+        )
+        return GraphOpinion(proba, _forbid_nothing(model))
     if isinstance(model, ThresholdAbstainer):
         if (kept := vars(model).get("_training_columns")) is not None:
-            slots = [rows.slots[i] for i in kept]
-            rows = Rows(rows.graph, slots, take_columns(rows.sample, kept.tolist()))
-        opinion = _opinion(model.estimator_, rows)
+            slots = [columns.slots[i] for i in kept]
+            columns = Columns(
+                columns.graph, slots, take_columns(columns.sample, kept.tolist())
+            )
+        opinion = _opinion(model.estimator_, columns)
         return opinion._replace(never_answer=opinion.never_answer | model._never_answer)
     if isinstance(model, NoveltyAbstainer):
-        far = unfamiliar(model, rows)
-        return _opinion(model.estimator_, rows).flagging(far)
+        far = unfamiliar(model, columns)
+        return _opinion(model.estimator_, columns).flagging(far)
     if isinstance(model, CostAbstainer):
-        return _opinion(model.estimator_, rows)
+        return _opinion(model.estimator_, columns)
     if isinstance(model, FoldAverage):
-        return _mean_opinion(model, rows)
+        return _mean_opinion(model, columns)
     if isinstance(model, CascadeAbstainer):
         raise ValueError(
             "CascadeAbstainer cannot be exported: a graph would ask every stage about "
@@ -143,13 +149,15 @@ def _opinion(model: Estimator, rows: Rows) -> Opinion:
             f"{type(model).__name__} cannot be exported. Export the model inside it, and "
             "apply this step in Python."
         )
-    return _foreign_opinion(model, rows)
+    return _foreign_opinion(model, columns)
 
 
-def _mean_opinion(average: FoldAverage, rows: Rows) -> Opinion:
+def _mean_opinion(average: FoldAverage, columns: Columns) -> GraphOpinion:
     """Average the folds' models. What one of them rules out is ruled out."""
-    each = [_opinion(m, rows).widened(m.classes_, average.classes_) for m in average.models]
-    mean = Opinion(
+    each = [
+        _opinion(m, columns).widened(m.classes_, average.classes_) for m in average.models
+    ]
+    mean = GraphOpinion(
         total([opinion.proba.astype(float) for opinion in each]) / len(each),
         np.any([opinion.never_answer for opinion in each], axis=0),
         is_exact=all(opinion.is_exact for opinion in each),
@@ -161,18 +169,20 @@ def _mean_opinion(average: FoldAverage, rows: Rows) -> Opinion:
     return mean
 
 
-def _foreign_opinion(model: Estimator, rows: Rows) -> Opinion:
-    kind, free = type(model), _no_limits(model)
+def _foreign_opinion(model: Estimator, columns: Columns) -> GraphOpinion:
+    kind, never_answer = type(model), _forbid_nothing(model)
     if kind is Precomputed:
-        return precomputed_opinion(model, rows)
+        return precomputed_opinion(model, columns)
     if kind in FORESTS:
-        proba, n_trees = forest_probabilities(model, rows.numbers(model))
-        return Opinion(proba, free, is_exact=True, n_votes=n_trees)
+        proba, n_trees = forest_probabilities(model, columns.read_numbers(model))
+        return GraphOpinion(proba, never_answer, is_exact=True, n_votes=n_trees)
     is_boosting = kind is HistGradientBoostingClassifier
     if is_boosting and model.is_categorical_ is None:
-        (proba,) = boosting_probabilities(BoostedTrees.of([model]), rows.numbers(model))
-        return Opinion(proba, free)
-    proba = convert(model, rows, probabilities(model, rows.sample))
+        (proba,) = boosting_probabilities(
+            BoostedTrees.of([model]), columns.read_numbers(model)
+        )
+        return GraphOpinion(proba, never_answer)
+    proba = convert(model, columns, probabilities(model, columns.sample))
     if is_boosting:  # A few rows may have passed by luck.
         raise ValueError(
             f"{kind.__name__} cannot be exported with native categories, which skl2onnx "
@@ -181,13 +191,13 @@ def _foreign_opinion(model: Estimator, rows: Rows) -> Opinion:
     if kind is KNeighborsClassifier and model.weights == "uniform":
         n = model.n_neighbors
         votes = (proba.astype(float) * n).op("Round")
-        return Opinion(votes / n, free, is_exact=True, n_votes=n)
-    return Opinion(proba, free)
+        return GraphOpinion(votes / n, never_answer, is_exact=True, n_votes=n)
+    return GraphOpinion(proba, never_answer)
 
 
-def _member(classes: np.ndarray, rows: Rows, name: str, member: Estimator) -> Tensor:
+def _member(classes: np.ndarray, columns: Columns, name: str, member: Estimator) -> Tensor:
     try:
-        return _opinion(member, rows).widened(member.classes_, classes).flattened()
+        return _opinion(member, columns).widened(member.classes_, classes).flattened()
     except ValueError as error:
         raise ValueError(f"In the member {name!r} of extra_estimators: {error}") from error
 
@@ -200,5 +210,5 @@ def _refuse_callable(model: Estimator, name: str, value: object, remedy: str) ->
         )
 
 
-def _no_limits(model: Estimator) -> np.ndarray:
+def _forbid_nothing(model: Estimator) -> np.ndarray:
     return np.zeros(len(model.classes_), dtype=bool)

@@ -1,4 +1,4 @@
-"""The network, the ensemble and the guard's default detector, in a graph."""
+"""The network, the ensemble and `NoveltyAbstainer`'s default detector, in a graph."""
 
 import math
 from collections.abc import Callable
@@ -17,18 +17,20 @@ from .._inputs.types import Estimator
 from .._mlp import HumbleMLPClassifier
 from .._network.layers import layer_views
 from .._novelty import NoveltyAbstainer
+from ._columns import Columns
 from ._encoder import encoder_matrix, network_inputs, table_matrix, tree_inputs
 from ._graph import Tensor, side_by_side, total
-from ._rows import Rows
 from ._trees import boosting_probabilities
 
 _MOST_CELLS = 50_000_000  # A graph holds the guard's means as a dense matrix.
 _CHUNK_ROWS = 256  # So that the distances of a large batch never stand all at once.
 
 
-def network_probabilities(model: HumbleMLPClassifier, rows: Rows) -> tuple[Tensor, Tensor]:
+def network_probabilities(
+    model: HumbleMLPClassifier, columns: Columns
+) -> tuple[Tensor, Tensor]:
     """Return the probabilities, and mark the rows whose largest output is to abstain."""
-    log_q, u = _outputs(model, encoder_matrix(model, rows))
+    log_q, u = _outputs(model, encoder_matrix(model, columns))
     calibration, n_classes = model._predictor.calibration, len(model.classes_)
     if calibration is None:
         calibration = uncalibrated(n_classes)
@@ -36,10 +38,12 @@ def network_probabilities(model: HumbleMLPClassifier, rows: Rows) -> tuple[Tenso
 
 
 def ensemble_probabilities(
-    model: HumbleEnsembleClassifier, rows: Rows, convert: Callable[[str, Estimator], Tensor]
+    model: HumbleEnsembleClassifier,
+    columns: Columns,
+    convert: Callable[[str, Estimator], Tensor],
 ) -> Tensor:
     """Return the probabilities. `convert` gives those of a model that the user brought."""
-    X, n_classes = encoder_matrix(model, rows), len(model.classes_)
+    X, n_classes = encoder_matrix(model, columns), len(model.classes_)
     log_q, u = _outputs(model, X)
     log_ps = []
     for name, member in model._members.items():
@@ -69,9 +73,8 @@ def _outputs(model: Estimator, X: Tensor) -> tuple[Tensor, Tensor]:
     for layer in later:
         z = z.op("Relu") @ doubles(layer[:, :-1]) + doubles(layer[:, -1:])
     if encoder.text_model is not None:  # Its logits add to the classes' outputs.
-        z += X.take(range(encoder.n_columns, encoder.width)) @ np.eye(
-            n_classes, n_classes + 1
-        )
+        text_logits = X.take(range(encoder.n_columns, encoder.width))
+        z += text_logits @ np.eye(n_classes, n_classes + 1)
     if predictor.head_start is not None:
         z += x @ doubles(np.pad(predictor.head_start, [(0, 0), (0, 1)]))
     # Subtract the logsumexp of the classes' outputs.
@@ -104,7 +107,7 @@ def _mean_logarithm(probas: list[Tensor]) -> Tensor:
     return total(logs) / len(logs)
 
 
-def unfamiliar(model: NoveltyAbstainer, rows: Rows) -> Tensor:
+def unfamiliar(model: NoveltyAbstainer, columns: Columns) -> Tensor:
     """Return the (rows, 1) marks of the rows that are far from the training rows."""
     if model.detector_ is not None:
         raise ValueError(
@@ -117,7 +120,9 @@ def unfamiliar(model: NoveltyAbstainer, rows: Rows) -> Tensor:
             f"NoveltyAbstainer cannot be exported: its means of rows have {n_cells:,} "
             f"cells, and a graph takes at most {_MOST_CELLS:,}. Export the model inside."
         )
-    values, surplus = _place(table_matrix(model, rows, model._table), neighbors.space)
+    values, surplus = _to_points(
+        table_matrix(model, columns, model._table), neighbors.space
+    )
     known = dense(neighbors.points)
 
     def distances(chunk: Tensor) -> Tensor:
@@ -138,7 +143,7 @@ def unfamiliar(model: NoveltyAbstainer, rows: Rows) -> Tensor:
     return (distance * 10**DECIMALS).op("Round") / 10**DECIMALS > -model.threshold_
 
 
-def _place(X: Tensor, space: Space) -> tuple[Tensor, Tensor]:
+def _to_points(X: Tensor, space: Space) -> tuple[Tensor, Tensor]:
     """Return the points' `values` and `surplus`, as `Space.to_points` does."""
     Z = X - space.center
     for sentinel in space.sentinels:

@@ -15,8 +15,8 @@ from .._rules.decisions import Reason, confidences
 from .._threshold import ThresholdAbstainer
 from .._wrapping.precomputed import Precomputed
 from .._wrapping.reading import WIDEST_GAP
+from ._columns import Columns, category_codes
 from ._graph import Tensor, side_by_side, total
-from ._rows import Rows, category_codes
 from ._text import with_other_spellings
 
 # A chosen threshold is some row's confidence, and such a row is answered. So a graph that
@@ -27,7 +27,7 @@ _SLACK_NEAR_ONE = 1e-4
 _LAST_BITS = 1e-15  # What two libraries' logarithms may add to an entropy.
 
 
-class Opinion(NamedTuple):
+class GraphOpinion(NamedTuple):
     """A model's (rows, K) probabilities, and what a rule must know of them."""
 
     proba: Tensor  # In float32 if they were worked out so.
@@ -40,12 +40,12 @@ class Opinion(NamedTuple):
     def n_classes(self) -> int:
         return len(self.never_answer)
 
-    def flagging(self, far: Tensor) -> "Opinion":
+    def flagging(self, far: Tensor) -> "GraphOpinion":
         if self.unfamiliar is not None:
             far |= self.unfamiliar
         return self._replace(unfamiliar=far)
 
-    def widened(self, own: np.ndarray, classes: np.ndarray) -> "Opinion":
+    def widened(self, own: np.ndarray, classes: np.ndarray) -> "GraphOpinion":
         """Put a model's `own` classes among others, which get a probability of zero."""
         placing = np.eye(len(classes))[positions(np.asarray(own), classes)]
         if np.array_equal(placing, np.eye(len(classes))):
@@ -61,19 +61,21 @@ class Opinion(NamedTuple):
         return proba.replace(self.unfamiliar, 1 / self.n_classes)
 
 
-def answer_or_abstain(opinion: Opinion, abstain: Tensor) -> Tensor:
+def answer_or_abstain(opinion: GraphOpinion, abstain: Tensor) -> Tensor:
     """Return the (rows, 1) decisions that pick the likeliest class, except where masked."""
     return opinion.proba.argmax().replace(abstain, opinion.n_classes)
 
 
-def by_threshold(model: ThresholdAbstainer, opinion: Opinion, rows: Rows) -> Tensor:
+def by_threshold(
+    model: ThresholdAbstainer, opinion: GraphOpinion, columns: Columns
+) -> Tensor:
     """Abstain below the threshold of each row's group and class, as `Cuts` does."""
     confidence, name = _confidence(model, opinion), str(model._confidence)
     cuts, n_classes = model._cuts(), opinion.n_classes
     likeliest = opinion.proba.argmax()
     group = likeliest * 0
     if model._groups is not None:
-        group = _group_codes(model, rows)
+        group = _group_codes(model, columns)
     thresholds = _with_slack(cuts.table, name, opinion)
     threshold = (group * n_classes + likeliest).look_up(thresholds.ravel())
     codes = answer_or_abstain(opinion, confidence < threshold)
@@ -85,26 +87,26 @@ def by_threshold(model: ThresholdAbstainer, opinion: Opinion, rows: Rows) -> Ten
     return codes
 
 
-def precomputed_opinion(model: Precomputed, rows: Rows) -> Opinion:
+def precomputed_opinion(model: Precomputed, columns: Columns) -> GraphOpinion:
     """Read the probabilities from the graph's inputs, as `Precomputed` does."""
-    no_limits = np.zeros(len(model.classes_), dtype=bool)
-    if len(rows.slots) == 1:  # The sample may be a flat array, which has no columns.
-        proba = rows.numbers(model)
+    never_answer = np.zeros(len(model.classes_), dtype=bool)
+    if len(columns.slots) == 1:  # The sample may be a flat array, which has no columns.
+        proba = columns.read_numbers(model)
     else:
-        proba = rows.numbers(model, model._find(rows.sample))
+        proba = columns.read_numbers(model, model.find_columns(columns.sample))
     if model.chance_of == 0:
         proba = side_by_side([proba, 1 - proba])
     elif model.chance_of == 1:
         proba = side_by_side([1 - proba, proba])
-    return Opinion(proba, no_limits, is_exact=True)
+    return GraphOpinion(proba, never_answer, is_exact=True)
 
 
-def by_cost(model: CostAbstainer, opinion: Opinion, rows: Rows) -> Tensor:
+def by_cost(model: CostAbstainer, opinion: GraphOpinion, columns: Columns) -> Tensor:
     """Take the cheapest action. A tie goes to the answer, and to the first class."""
     proba, costs = opinion.proba.astype(float), np.nan_to_num(model.costs_)
     expected, amounts = proba @ costs, []
     for name, index, cells in model._amounts:
-        amounts.append(rows.numbers(model, [rows.locate(name, index)]))
+        amounts.append(columns.read_numbers(model, [columns.locate(name, index)]))
         expected += (proba @ cells.astype(float)) * amounts[-1]
     slack = _SLACK if opinion.proba.dtype == np.float32 else 0
     is_abstention = np.eye(opinion.n_classes + 1)[-1]
@@ -118,7 +120,9 @@ def by_cost(model: CostAbstainer, opinion: Opinion, rows: Rows) -> Tensor:
     return codes
 
 
-def within_limits(codes: Tensor, opinion: Opinion, why: Reason) -> tuple[Tensor, Tensor]:
+def within_limits(
+    codes: Tensor, opinion: GraphOpinion, why: Reason
+) -> tuple[Tensor, Tensor]:
     """Return the decisions and reasons, as `Decisions.of` does.
 
     Also abstain where `predict` would refuse the probabilities.
@@ -136,7 +140,7 @@ def within_limits(codes: Tensor, opinion: Opinion, why: Reason) -> tuple[Tensor,
     return codes.replace(reason > 0, n_classes), reason
 
 
-def _confidence(model: ThresholdAbstainer, opinion: Opinion) -> Tensor:
+def _confidence(model: ThresholdAbstainer, opinion: GraphOpinion) -> Tensor:
     proba = opinion.proba.astype(float)
     top = proba.max()
     if model._confidence == "max_proba":
@@ -154,44 +158,45 @@ def _confidence(model: ThresholdAbstainer, opinion: Opinion) -> Tensor:
     return (1 - entropy).clip(0, 1)
 
 
-def _with_slack(thresholds: np.ndarray, confidence: str, opinion: Opinion) -> np.ndarray:
+def _with_slack(
+    thresholds: np.ndarray, confidence: str, opinion: GraphOpinion
+) -> np.ndarray:
     if opinion.is_exact:
         return thresholds
     slack = np.full(thresholds.shape, _SLACK)
     if opinion.proba.dtype != np.float32:
         slack = np.clip(_SLACK_NEAR_ONE * (1 - thresholds), 0, _SLACK)
     # A threshold just above flat probabilities is there to keep those out.
-    (flat,) = confidences(
-        confidence, np.full((1, opinion.n_classes), 1 / opinion.n_classes)
-    )
+    flat_proba = np.full((1, opinion.n_classes), 1 / opinion.n_classes)
+    (flat,) = confidences(confidence, flat_proba)
     keeps_flat_out = (flat < thresholds) & (thresholds < flat + slack)
     return np.where(keeps_flat_out, flat + slack, thresholds - slack)
 
 
-def _group_codes(model: ThresholdAbstainer, rows: Rows) -> Tensor:
-    """Return each row's place among the groups, and their number for a new group."""
+def _group_codes(model: ThresholdAbstainer, columns: Columns) -> Tensor:
+    """Return each row's place among the groups, or ``len(groups)`` for a new group."""
     groups: list = model._groups or []
     sources: Any = model._by if isinstance(model._by, tuple) else (model._by,)
     owner = f"by={model.by!r}"
     if len(sources) == 1:
-        return _label_codes(rows, sources[0], groups, owner)
+        return _label_codes(columns, sources[0], groups, owner)
     # Each column gives one digit of a group's number.
     digits, numbers, unit = [], np.zeros(len(groups), np.int64), 1
     for source, parts in zip(sources, zip(*groups, strict=True), strict=True):
         labels = list(dict.fromkeys(parts))
-        digits.append(_label_codes(rows, source, labels, owner) * unit)
+        digits.append(_label_codes(columns, source, labels, owner) * unit)
         numbers += unit * Names(labels).places(parts)
         unit *= len(labels) + 1
     return total(digits).position_in(numbers.tolist())
 
 
-def _label_codes(rows: Rows, source: list, labels: list, owner: str) -> Tensor:
+def _label_codes(columns: Columns, source: list, labels: list, owner: str) -> Tensor:
     """Return the places of a column's cells among the labels, as `Names` finds them."""
-    index = rows.locate(*source)
-    codes, column = category_codes(rows, index, labels, owner), rows.column(index)
+    index = columns.locate(*source)
+    codes, column = category_codes(columns, index, labels, owner), columns.read_one(index)
     if column.dtype is not object:
         return codes
     names = [label for label in labels if isinstance(label, str)]
-    rows.slots[index].readers.append(CategoryReader(dict.fromkeys(names, 0)))
+    columns.slots[index].readers.append(CategoryReader(dict.fromkeys(names, 0)))
     is_new = codes.equals(len(labels))
     return with_other_spellings(column, codes, is_new, ["", *names], Names(labels).places)

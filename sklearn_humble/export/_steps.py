@@ -26,9 +26,9 @@ from .._inputs.containers import as_frame, take_columns
 from .._inputs.names import is_null
 from .._inputs.types import Estimator, Features
 from ._check import TOLERANCE
+from ._columns import ENCODERS, Columns, Slot, encoded, is_blank
 from ._feed import as_block, columns_of, names_of
 from ._graph import OPSETS, Tensor, open_session
-from ._rows import ENCODERS, Rows, Slot, encoded, is_blank
 from ._trees import route_missing_values
 
 _TYPES = {
@@ -45,58 +45,58 @@ _TERMS_TRIED = 50
 _TOKENS = {r"(?u)\b\w\w+\b": r"[\pL\pN_]{2,}", r"(?u)\b\w+\b": r"[\pL\pN_]+"}
 
 
-def transformed(steps: list[Estimator], rows: Rows) -> Rows:
-    """Pass the rows through fitted transformers."""
+def transformed(steps: list[Estimator], columns: Columns) -> Columns:
+    """Pass the columns through fitted transformers."""
     for step in steps:
         if step is None or isinstance(step, str):  # As "passthrough" is.
             continue
         if type(step) not in (ColumnTransformer, Pipeline):  # These only hand columns on.
-            for slot in rows.slots:
+            for slot in columns.slots:
                 slot.is_verbatim = True
-        result = step.transform(rows.sample)
-        rows = Rows(rows.graph, _slots(step, rows, result), result)
-    return rows
+        result = step.transform(columns.sample)
+        columns = Columns(columns.graph, _slots(step, columns, result), result)
+    return columns
 
 
-def _slots(step: Estimator, rows: Rows, result: Features) -> list[Slot]:
+def _slots(step: Estimator, columns: Columns, result: Features) -> list[Slot]:
     """Convert one step, which gave this `result` for the sample, and return its columns."""
     kind = type(step)
     if kind is FrozenEstimator:
-        return _slots(step.estimator, rows, result)
+        return _slots(step.estimator, columns, result)
     if isinstance(step, Pipeline):
-        return transformed([inner for _, inner in step.steps], rows).slots
+        return transformed([inner for _, inner in step.steps], columns).slots
     if kind is ColumnTransformer:
-        parts = [(n, t, _chosen(step, rows, key)) for n, t, key in step.transformers_]
+        parts = [(n, t, _chosen(step, columns, key)) for n, t, key in step.transformers_]
         return _joined(step, parts)
     if kind is FeatureUnion:
-        return _joined(step, [(name, t, rows) for name, t in step.transformer_list])
+        return _joined(step, [(name, t, columns) for name, t in step.transformer_list])
     if kind is FunctionTransformer:
         if step.func is not None:
             raise ValueError(
                 f"FunctionTransformer cannot be exported: it calls {step.func!r}. Apply "
                 "that function before the model."
             )
-        return rows.slots
+        return columns.slots
     if kind is SimpleImputer:
-        return _imputed(step, rows)
-    columns = columns_of(result)
+        return _imputed(step, columns)
+    arrays = columns_of(result)
     if kind is StandardScaler:
-        block = _scaled(step, rows.numbers(step).astype(columns[0].dtype))
+        block = _scaled(step, columns.read_numbers(step).astype(arrays[0].dtype))
     elif kind is Normalizer:
-        block = _normalized(rows.numbers(step), step.norm).astype(columns[0].dtype)
+        block = _normalized(columns.read_numbers(step), step.norm).astype(arrays[0].dtype)
     elif kind is TfidfTransformer:
-        block = _tf_idf(step, rows.numbers(step)).astype(columns[0].dtype)
+        block = _tf_idf(step, columns.read_numbers(step)).astype(arrays[0].dtype)
     elif kind is TfidfVectorizer:
-        block = _tf_idf(step, _term_counts(step, rows)).astype(columns[0].dtype)
+        block = _tf_idf(step, _term_counts(step, columns)).astype(arrays[0].dtype)
     elif kind in ENCODERS:
-        block = encoded(step, rows, len(columns))
+        block = encoded(step, columns, len(arrays))
     else:
-        expected = as_block(columns, [False] * len(columns))
-        block = convert(step, rows, expected)
-    return Rows.of(block, len(columns), result).slots
+        expected = as_block(arrays, [False] * len(arrays))
+        block = convert(step, columns, expected)
+    return Columns.of(block, len(arrays), result).slots
 
 
-def _chosen(step: ColumnTransformer, rows: Rows, key: Any) -> Rows:
+def _chosen(step: ColumnTransformer, columns: Columns, key: Any) -> Columns:
     """Return the columns that one of a ``ColumnTransformer``'s keys selects."""
     names = list(getattr(step, "feature_names_in_", ()))
 
@@ -110,32 +110,35 @@ def _chosen(step: ColumnTransformer, rows: Rows, key: Any) -> Rows:
         key = place(key) if np.isscalar(key) else [place(name) for name in key]
     fitted = np.arange(step.n_features_in_)[key]
     now = np.atleast_1d(fitted).tolist()
-    if names and as_frame(rows.sample) is not None:
-        now = [rows.locate(names[i], i) for i in now]
-    sample = take_columns(rows.sample, now if fitted.ndim else now[0])
-    return Rows(rows.graph, [rows.slots[i] for i in now], sample)
+    if names and as_frame(columns.sample) is not None:
+        now = [columns.locate(names[i], i) for i in now]
+    sample = take_columns(columns.sample, now if fitted.ndim else now[0])
+    return Columns(columns.graph, [columns.slots[i] for i in now], sample)
 
 
-def _joined(step: Estimator, parts: list[tuple[str, Estimator, Rows]]) -> list[Slot]:
+def _joined(step: Estimator, parts: list[tuple[str, Estimator, Columns]]) -> list[Slot]:
     """Put the (name, transformer, input) parts of a union side by side."""
     slots, weights = [], step.transformer_weights or {}
-    for name, inner, rows in parts:
-        if inner == "drop" or not rows.slots:
+    for name, inner, columns in parts:
+        if inner == "drop" or not columns.slots:
             continue
-        part = transformed([inner], rows)
+        part = transformed([inner], columns)
         if name in weights:
-            part = Rows.of(part.numbers(step) * weights[name], len(part.slots), None)
+            part = Columns.of(
+                part.read_numbers(step) * weights[name], len(part.slots), None
+            )
         slots += part.slots
     return slots
 
 
-def _imputed(step: SimpleImputer, rows: Rows) -> list[Slot]:
-    filled, missing, samples = [], [], columns_of(rows.sample)
+def _imputed(step: SimpleImputer, columns: Columns) -> list[Slot]:
+    filled, missing, samples = [], [], columns_of(columns.sample)
     for index, fill in enumerate(step.statistics_):
-        rows.prefer(index, text=isinstance(fill, str))
-        column = rows.column(index)
-        missing.append(_missing_cells(step, column, samples[index], rows))
-        if fill == fill or step.keep_empty_features:  # An empty column is dropped.
+        columns.prefer(index, text=isinstance(fill, str))
+        column = columns.read_one(index)
+        missing.append(_missing_cells(step, column, samples[index], columns))
+        was_empty = fill != fill  # Only NaN differs from itself. None is a value here.
+        if not was_empty or step.keep_empty_features:  # Otherwise the column is dropped.
             is_text = column.dtype is object
             value = as_block([np.array([fill], object)], [is_text])
             filled.append(column.replace(missing[-1], value))
@@ -145,7 +148,7 @@ def _imputed(step: SimpleImputer, rows: Rows) -> list[Slot]:
 
 
 def _missing_cells(
-    step: SimpleImputer, column: Tensor, sample: np.ndarray, rows: Rows
+    step: SimpleImputer, column: Tensor, sample: np.ndarray, columns: Columns
 ) -> Tensor:
     marker = step.missing_values
     marks_null = is_null(np.array([marker], object))[0]
@@ -154,7 +157,7 @@ def _missing_cells(
     if not marks_null:
         return column.position_in([str(marker)]).equals(0)
     # An imputer of NaN leaves None as it is, which is what polars has for missing text.
-    has_none = as_frame(rows.sample) is not None and not hasattr(rows.sample, "iloc")
+    has_none = as_frame(columns.sample) is not None and not hasattr(columns.sample, "iloc")
     has_none |= any(cell is None for cell in sample)
     if has_none and isinstance(marker, float):
         return column.position_in([]) < 0
@@ -192,15 +195,14 @@ def _tf_idf(step: TfidfTransformer | TfidfVectorizer, counts: Tensor) -> Tensor:
     return _normalized(counts, step.norm)
 
 
-def _term_counts(step: TfidfVectorizer, rows: Rows) -> Tensor:
+def _term_counts(step: TfidfVectorizer, columns: Columns) -> Tensor:
     """Return what the vectorizer counts before it weights."""
     counter = CountVectorizer()
     counter.set_params(**{name: getattr(step, name) for name in counter.get_params()})
     counter.vocabulary_ = step.vocabulary_
     try:
-        return convert(counter, rows, counter.transform(rows.sample).toarray()).astype(
-            float
-        )
+        expected = counter.transform(columns.sample).toarray()
+        return convert(counter, columns, expected).astype(float)
     except ValueError as error:
         raise ValueError(f"TfidfVectorizer cannot be exported. Its {error}") from error
 
@@ -218,13 +220,13 @@ class _Trial(NamedTuple):
         return int((self.errors > TOLERANCE).sum())
 
 
-def convert(step: Estimator, rows: Rows, expected: np.ndarray) -> Tensor:
+def convert(step: Estimator, columns: Columns, expected: np.ndarray) -> Tensor:
     """Return a transformer's columns or a classifier's probabilities, as `expected`."""
     name, trials, failures = type(step).__name__, [], []
     # Some converters work only in float32, and some only with an input for each column.
-    for dtype, layout in product([float, np.float32], _layouts(rows)):
+    for dtype, layout in product([float, np.float32], _layouts(columns)):
         try:
-            trials.append(_try(step, rows, layout, dtype, expected))
+            trials.append(_try(step, columns, layout, dtype, expected))
         except Exception as error:  # Converters and the runtime raise all kinds.
             failures.append(error)
             continue
@@ -244,17 +246,17 @@ def convert(step: Estimator, rows: Rows, expected: np.ndarray) -> Tensor:
             f"{best.n_wrong} of {len(expected)} rows, by up to {best.errors.max():.2g}."
         )
     if isinstance(step, CountVectorizer):
-        _try_awkward_texts(step, rows)
+        _try_awkward_texts(step, columns)
     # Some operators fail on no rows, so one row of the sample always goes along.
     inputs = [
-        rows.block(columns).astype(spare.dtype).append(spare)
-        for columns, spare in best.inputs
+        columns.read(indices).astype(spare.dtype).append(spare)
+        for indices, spare in best.inputs
     ]
-    output = Tensor(rows.graph, rows.graph.include(best.model, inputs), best.dtype)
+    output = Tensor(columns.graph, columns.graph.include(best.model, inputs), best.dtype)
     return output.reshape(-1, expected.shape[1]).cut(0, -1)
 
 
-def _try_awkward_texts(step: CountVectorizer, rows: Rows) -> None:
+def _try_awkward_texts(step: CountVectorizer, columns: Columns) -> None:
     """Tokenizers differ on capitals, accents and short words, which a sample may lack."""
     terms = step.get_feature_names_out()
     terms = [
@@ -267,7 +269,9 @@ def _try_awkward_texts(step: CountVectorizer, rows: Rows) -> None:
         for text in (term, term.upper(), f"\u00e9{term}, {term}!", term.replace(" ", " a "))
     ]
     expected = step.transform(texts).toarray()
-    trial = _try(step, Rows(rows.graph, rows.slots, texts), [[0]], np.float32, expected)
+    trial = _try(
+        step, Columns(columns.graph, columns.slots, texts), [[0]], np.float32, expected
+    )
     if trial.n_wrong:
         raise ValueError(
             f"{type(step).__name__} cannot be exported: skl2onnx's graph reads the text "
@@ -276,12 +280,12 @@ def _try_awkward_texts(step: CountVectorizer, rows: Rows) -> None:
         )
 
 
-def _layouts(rows: Rows) -> list[list[list[int]]]:
+def _layouts(columns: Columns) -> list[list[list[int]]]:
     """Return the ways to share out the columns among inputs."""
-    indices = list(range(len(rows.slots)))
-    kinds = {slot.is_text for slot in rows.slots}
+    indices = list(range(len(columns.slots)))
+    kinds = {slot.is_text for slot in columns.slots}
     layouts = []
-    if len(indices) > 1 and (True in kinds or names_of(rows.sample)):
+    if len(indices) > 1 and (True in kinds or names_of(columns.sample)):
         layouts.append([[index] for index in indices])  # An input for each column.
     if len(kinds) == 1:
         layouts.append([indices])  # One for all.
@@ -289,15 +293,19 @@ def _layouts(rows: Rows) -> list[list[list[int]]]:
 
 
 def _try(
-    step: Estimator, rows: Rows, layout: list[list[int]], dtype: Any, expected: np.ndarray
+    step: Estimator,
+    columns: Columns,
+    layout: list[list[int]],
+    dtype: Any,
+    expected: np.ndarray,
 ) -> _Trial:
     """Convert a step with these inputs and this precision, and run it on the sample."""
-    columns, blocks = columns_of(rows.sample), []
+    arrays, blocks = columns_of(columns.sample), []
     for indices in layout:
-        is_text = [rows.slots[i].is_text for i in indices]
-        block = as_block([columns[i] for i in indices], is_text)
+        is_text = [columns.slots[i].is_text for i in indices]
+        block = as_block([arrays[i] for i in indices], is_text)
         blocks.append(block if is_text[0] else block.astype(dtype))
-    names = names_of(rows.sample) or [f"x{i}" for i in range(len(columns))]
+    names = names_of(columns.sample) or [f"x{i}" for i in range(len(arrays))]
     types = [
         (names[indices[0]], _TYPES[block.dtype]([None, len(indices)]))
         for indices, block in zip(layout, blocks, strict=True)

@@ -209,7 +209,7 @@ class LabellingJob(Versioned):
             self._stored.tell(cases, classes[codes])
             return
         labels.extend(classes)
-        self._plan.note(labels.take(cases, codes), labels)
+        self._plan.note(labels.store(cases, codes), labels)
 
     def skip(self, positions: Numbers) -> None:
         """Give up on rows that nobody can decide. They count against `max_error`.
@@ -229,7 +229,7 @@ class LabellingJob(Versioned):
         if self._stored is not None:
             self._stored.skip(cases)
             return
-        self._plan.note(labels.take(cases, np.full(len(cases), SKIPPED)), labels)
+        self._plan.note(labels.store(cases, np.full(len(cases), SKIPPED)), labels)
 
     def rename_classes(self, mapping: Mapping) -> None:
         """Rename or merge classes, in the labels and in the guesses. It costs no labels.

@@ -49,7 +49,7 @@ def chance_of_failure(truth, sizes, budget, allowed, rate):
         labels = PileLabels.of(PileCases.of(np.repeat(order, sizes)))
         labels.extend(np.arange(2))
         while len(cases := certificate.next_step(labels, 0 * order, budget).cases):
-            labels.take(cases, truth[cases])
+            labels.store(cases, truth[cases])
         is_wrong = (truth == SKIPPED) | ((truth == WRONG) & (labels.codes == UNKNOWN))
         if sizes[is_wrong].sum() > budget:
             chance += np.diff(draw).prod()
@@ -81,7 +81,7 @@ def test_a_sampled_skip_costs_the_catches_that_its_number_gives():
     order, sample = np.arange(100), np.arange(0, 100, 10)
     labels = PileLabels.of(PileCases.of(order))
     labels.extend(np.arange(2))
-    labels.take(sample, np.array([WRONG] * 9 + [SKIPPED]))
+    labels.store(sample, np.array([WRONG] * 9 + [SKIPPED]))
     for number, cut in (0.2**0.5 * 0.2, 40), (0.2**2.5, 30), (0.2**4.5, 10), (0.2**6.5, 0):
         looks = [SampleLook(10, 5, 0.2)]
         certificate = LabelCertificate(order, sample, np.full(10, number), looks, 40)

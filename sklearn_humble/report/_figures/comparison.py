@@ -263,7 +263,9 @@ class _Pair:
             units, measured_limits, means = cases.units[rows], [], []
             for side, codes in sides:
                 n_answers = len(owner.classes) + 1  # Code K is an answer too.
-                _, among = limit.covers(truth[rows], codes[rows], n_answers, group[rows])
+                _, among = limit.share_masks(
+                    truth[rows], codes[rows], n_answers, group[rows]
+                )
                 hit = side.answered[rows]
                 if limit.kind in ERROR_LIMITS:
                     hit = side.wrong[rows]

@@ -46,7 +46,7 @@ class Step(NamedTuple):
     is_last: bool  # Whether they are past a cut, so that they complete a look.
 
 
-class _Lack(NamedTuple):
+class _Remaining(NamedTuple):
     """What a look still needs, and how it stands."""
 
     sampled: np.ndarray  # The cases of its sample that are open.
@@ -109,15 +109,15 @@ class LabelCertificate:
         is_wrong = (labels.codes >= 0) & (labels.codes != guesses)
         is_caught = is_wrong[self.sampled_cases]
         options = []
-        for look, lack in zip(
-            self.looks, self._lacks(labels, is_wrong, budget), strict=True
+        for look, rest in zip(
+            self.looks, self._remaining(labels, is_wrong, budget), strict=True
         ):
             # An early look is only worth finishing while it may need no cut at all.
-            is_hopeful = is_caught[: look.size].sum() <= lack.allowed
-            if not len(lack.sampled):
-                options.append((lack.n_past_cut, lack))
+            is_hopeful = is_caught[: look.size].sum() <= rest.allowed
+            if not len(rest.sampled):
+                options.append((rest.n_past_cut, rest))
             elif is_hopeful or look is self.looks[-1]:
-                options.append((len(lack.sampled), lack))
+                options.append((len(rest.sampled), rest))
 
         _, best = min(options, key=lambda option: option[0])
         if len(best.sampled):
@@ -130,17 +130,19 @@ class LabelCertificate:
     ) -> tuple[int, int]:
         """Return the cases that the cheapest look will need: sampled, and past its cut."""
         errors = np.where(labels.codes == SKIPPED, 0, errors)
-        lacks = self._lacks(labels, errors, budget)
-        return min(((len(lack.sampled), lack.n_past_cut) for lack in lacks), key=sum)
+        remaining = self._remaining(labels, errors, budget)
+        return min(((len(rest.sampled), rest.n_past_cut) for rest in remaining), key=sum)
 
-    def _lacks(self, labels: PileLabels, errors: np.ndarray, budget: int) -> list[_Lack]:
+    def _remaining(
+        self, labels: PileLabels, errors: np.ndarray, budget: int
+    ) -> list[_Remaining]:
         """Cut each look where `errors` add up to one catch too many.
 
         The whole order is read once. Each look then reads only its own sample.
         """
         is_open = labels.codes[self.order] == UNKNOWN
         n_open_from = np.append(np.cumsum(is_open[::-1])[::-1], 0)
-        lacks = []
+        remaining = []
         for look, allowed in zip(self.looks, self._allowed(labels, budget), strict=True):
             sample = self.sample[: look.size]
             walk = np.sort(sample)
@@ -153,8 +155,8 @@ class LabelCertificate:
                 cut = len(self.order)
             open_sample = sample[is_open[sample]]
             n_past_cut = int(n_open_from[cut] - (open_sample >= cut).sum())
-            lacks.append(_Lack(self.order[open_sample], cut, n_past_cut, allowed))
-        return lacks
+            remaining.append(_Remaining(self.order[open_sample], cut, n_past_cut, allowed))
+        return remaining
 
     def _allowed(self, labels: PileLabels, budget: int) -> list[float]:
         """Return the catches that each look may have, now that some rows are skipped."""

@@ -34,7 +34,7 @@ class PileCases(NamedTuple):
         return cls(case_of_row, first_row, sizes)
 
 
-class Change(NamedTuple):
+class LabelUpdate(NamedTuple):
     """What a batch of labels and skips did."""
 
     n_closed: int  # The cases that had neither a label nor a skip, and now have one.
@@ -75,7 +75,7 @@ class PileLabels:
     def n_labelled_rows(self) -> int:
         return self.n_rows - self.n_open_rows - self.n_skipped_rows
 
-    def take(self, cases: np.ndarray, codes: np.ndarray) -> Change:
+    def store(self, cases: np.ndarray, codes: np.ndarray) -> LabelUpdate:
         """Store the codes of distinct cases. UNKNOWN takes a label or a skip back."""
         before, sizes = self.codes[cases], self.cases.sizes[cases]
         n_skipped_before = self.n_skipped_rows
@@ -86,7 +86,7 @@ class PileLabels:
             self.n_skipped_rows += sign * int(sizes[counted == SKIPPED].sum())
         differs, was_open = before != codes, before == UNKNOWN
         n_closed = int((differs & was_open).sum())
-        return Change(n_closed, cases[differs & ~was_open], n_skipped_before)
+        return LabelUpdate(n_closed, cases[differs & ~was_open], n_skipped_before)
 
     def is_given(self, codes: np.ndarray) -> np.ndarray:
         """Mark the codes of classes that a person has given. UNKNOWN is none."""
@@ -104,7 +104,7 @@ class PileLabels:
         A label may have any spelling, or a former name. Nothing is changed.
         """
         if self.renamed:
-            y = self._with_todays_names(y)
+            y = self._renamed_labels(y)
         if len(self.classes):
             check_same_type(y, self.classes, name, "the labels so far")
         codes = self._names.places(y.tolist())
@@ -159,7 +159,7 @@ class PileLabels:
         self.classes, self.class_counts = classes, counts
         vars(self).pop("_names", None)
 
-    def _with_todays_names(self, y: np.ndarray) -> np.ndarray:
+    def _renamed_labels(self, y: np.ndarray) -> np.ndarray:
         former = Names(list(self.renamed))
         names = y.tolist()
         todays = {}

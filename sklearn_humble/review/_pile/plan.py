@@ -5,7 +5,7 @@ improves the guesses or their order. Then it fixes both, and draws the *certific
 says which cases are still needed. Only the certificate matters to the bound. At the very
 end, people check any guess of a class that none of them has given.
 
-A case is *open* until it is labelled or skipped.
+A case is *open* until it is labelled or skipped. `certificate.py` defines the *cut*.
 """
 
 import logging
@@ -16,8 +16,8 @@ import numpy as np
 from ..._inputs.checks import warn
 from ..._inputs.plain import saved
 from .certificate import LabelCertificate
-from .labels import UNKNOWN, Change, PileLabels
-from .sources import Progress, Source
+from .labels import UNKNOWN, LabelUpdate, PileLabels
+from .sources import LearningProgress, Source
 
 logger = logging.getLogger("sklearn_humble.review")
 
@@ -41,12 +41,11 @@ class LabellingRound:
     held_out: np.ndarray  # Those of its cases that are random, and test the next models.
     # If the round completes the bound: at most so many of its rows have no label yet.
     n_lacking: int | None = None
-    first: int = (
-        0  # So many of its cases were seen to be closed. The rest follow from here.
-    )
+    # So many of its cases were seen to be closed. The rest follow from here.
+    first: int = 0
 
     def next_cases(self, labels: PileLabels, n: int | None) -> np.ndarray:
-        """Return the first n open cases, or all. No closed case is ever read twice."""
+        """Return the first n open cases, or all, and drop the closed ones before them."""
         n_left = max(self.n_left, 0)
         if n is None or n > n_left:
             n = n_left
@@ -105,22 +104,22 @@ class LabellingPlan:
             f"of about {self.n_needed(labels, source):,} to go."
         )
 
-    def note(self, change: Change, labels: PileLabels) -> None:
+    def note(self, update: LabelUpdate, labels: PileLabels) -> None:
         """Count new labels and skips. End the round if its bound no longer stands."""
         now = self.now
-        now.n_left -= change.n_closed
-        if change.n_closed or len(change.revised):
+        now.n_left -= update.n_closed
+        if update.n_closed or len(update.revised):
             self.is_done = False
         if (
             self.certificate is not None
             and now.n_lacking is not None
-            and len(change.revised)
+            and len(update.revised)
         ):
             # Only a sampled case can move the cut, and only a lost label adds an error.
-            is_sampled = np.isin(change.revised, self.certificate.sampled_cases)
-            if is_sampled.any() or (labels.codes[change.revised] < 0).any():
+            is_sampled = np.isin(update.revised, self.certificate.sampled_cases)
+            if is_sampled.any() or (labels.codes[update.revised] < 0).any():
                 self.reconsider()
-        if change.n_skipped_before <= self.budget < labels.n_skipped_rows:
+        if update.n_skipped_before <= self.budget < labels.n_skipped_rows:
             warn(
                 f"{labels.n_skipped_rows:,} rows are skipped, and max_error allows "
                 f"{self.budget:,} wrong ones. The job will ask for every other row, and "
@@ -167,7 +166,7 @@ class LabellingPlan:
         trial = LabelCertificate.draw(order, sizes, errors, spare, self.delta, rng)
         n_sampled, n_past_cut = trial.forecast(labels, errors, self.budget)
         smallest = _smallest_round(labels, source)
-        progress = Progress(len(self.rounds), labels.n_labels, n_past_cut, smallest)
+        progress = LearningProgress(len(self.rounds), labels.n_labels, n_past_cut, smallest)
         n_doubtful, n_random = source.next_round(progress)
 
         if n_doubtful + n_random == 0 or not self._n_rows_too_many(labels):
@@ -244,7 +243,6 @@ def _unconfirmed(labels: PileLabels, source: Source) -> np.ndarray:
     guessed = guesses.codes[cases]
     place_in_class = np.arange(len(cases)) - np.searchsorted(guessed, guessed)
     refused = np.sort(guesses.codes[is_unconfirmed & ~is_open])
-    n_refused = np.searchsorted(refused, guessed, "right") - np.searchsorted(
-        refused, guessed
-    )
+    first_refused = np.searchsorted(refused, guessed)
+    n_refused = np.searchsorted(refused, guessed, "right") - first_refused
     return cases[place_in_class <= n_refused]

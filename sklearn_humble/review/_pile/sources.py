@@ -3,7 +3,8 @@
 Each is a `Source`. The job's plan asks it to learn from the labels so far, and how large
 the next round of learning should be. Nothing here bears on the job's bound.
 
-A *case* is a row with its copies, and a *code* is the number of a class.
+A *case* is a row with its copies, and a *code* is the number of a class. People must label
+the cases past the *cut*, which `certificate.py` defines.
 """
 
 from collections.abc import Iterator
@@ -35,9 +36,8 @@ _LEARNING_SHARE = 0.6
 _OUTSIDE_DOUBT = -4.5, 1.0
 
 _RANDOM_SHARE = 0.1  # This share of a model's round is random, to test the next models.
-_REST_SHARE = (
-    0.1  # Retraining ends once the rows past the cut are this share of the labels.
-)
+# Retraining ends once the rows past the cut are this share of the labels.
+_REST_SHARE = 0.1
 _LEAST_CHANCE = 1e-4  # No model is believed to be surer than this of anything.
 
 
@@ -53,7 +53,7 @@ class PileGuesses(NamedTuple):
         return self._replace(codes=recode(self.codes, into))
 
 
-class Progress(NamedTuple):
+class LearningProgress(NamedTuple):
     """How far learning has come, when the next round is planned."""
 
     n_rounds: int
@@ -62,7 +62,7 @@ class Progress(NamedTuple):
     smallest_round: int
 
 
-class Batch(NamedTuple):
+class CaseProbabilities(NamedTuple):
     """Probabilities for some cases."""
 
     cases: np.ndarray  # (n,)
@@ -86,7 +86,7 @@ class Source(Protocol):
     def error_chances(self, labels: PileLabels) -> np.ndarray:
         """Return each guess's chance of being wrong: 0 or 1 if its case has a label."""
 
-    def next_round(self, progress: Progress) -> tuple[int, int]:
+    def next_round(self, progress: LearningProgress) -> tuple[int, int]:
         """Return how many doubtful and how many random cases to ask for; none to stop."""
 
     def forecast(self, starts: np.ndarray, totals: np.ndarray) -> int:
@@ -120,7 +120,7 @@ class OutsideGuesses:
         # A service may be worse at some classes, so each guessed class has its own term.
         return _error_chances(self.guesses, labels, groups=self.guesses.codes)
 
-    def next_round(self, progress: Progress) -> tuple[int, int]:
+    def next_round(self, progress: LearningProgress) -> tuple[int, int]:
         n_labels = progress.n_labels
         n_in_all = n_labels + progress.n_past_cut
         most = min(_MOST_TO_LEARN, int(_LEARNING_SHARE * n_in_all))
@@ -171,7 +171,7 @@ class ModelGuesses:
         one_group = np.zeros_like(self.guesses.codes)
         return _error_chances(self.guesses, labels, groups=one_group)
 
-    def next_round(self, progress: Progress) -> tuple[int, int]:
+    def next_round(self, progress: LearningProgress) -> tuple[int, int]:
         n_rounds, n_labels, n_past_cut, smallest = progress
         # The rows past the cut need labels anyway, but a better model leaves fewer of them.
         size = max(smallest, min(int(_GROWTH * n_labels), n_past_cut // 2))
@@ -215,14 +215,16 @@ class ModelGuesses:
         rows, y = _rows_and_labels(labels, is_trained_on)
         return fit_what_it_can(self.guessing_model(), self.X, rows, y)
 
-    def _predict(self, labels: PileLabels, is_trained_on: np.ndarray) -> Iterator[Batch]:
+    def _predict(
+        self, labels: PileLabels, is_trained_on: np.ndarray
+    ) -> Iterator[CaseProbabilities]:
         """Train on some cases, and yield the probabilities of all the others."""
         model = self._fit(labels, is_trained_on)
         return self._batches(model, labels, np.flatnonzero(~is_trained_on))
 
     def _batches(
         self, model: Estimator, labels: PileLabels, cases: np.ndarray
-    ) -> Iterator[Batch]:
+    ) -> Iterator[CaseProbabilities]:
         # A frozen model may know classes that no person has given.
         classes, code_of_column = labels.encode(
             np.asarray(model.classes_), "model.classes_"
@@ -230,7 +232,7 @@ class ModelGuesses:
         labels.extend(classes)
         rows = labels.cases.first_row[cases]
         for some, proba in probabilities_in_batches(model, self.X, rows):
-            yield Batch(cases[some], proba, code_of_column)
+            yield CaseProbabilities(cases[some], proba, code_of_column)
 
 
 @saved
@@ -244,13 +246,15 @@ class JointGuesses(ModelGuesses):
         super().rename(into)
         self.service = self.service.renamed(into)
 
-    def _predict(self, labels: PileLabels, is_trained_on: np.ndarray) -> Iterator[Batch]:
+    def _predict(
+        self, labels: PileLabels, is_trained_on: np.ndarray
+    ) -> Iterator[CaseProbabilities]:
         model = self._fit(labels, is_trained_on)
         weights = self._fit_trust(labels, is_trained_on)
         given = np.flatnonzero(labels.class_counts)
         for batch in self._batches(model, labels, np.flatnonzero(~is_trained_on)):
             evidence = self._evidence(batch, labels, is_trained_on)
-            yield Batch(batch.cases, combine(evidence, weights), given)
+            yield CaseProbabilities(batch.cases, combine(evidence, weights), given)
 
     def _fit_trust(self, labels: PileLabels, is_trained_on: np.ndarray) -> np.ndarray:
         """Weigh the model against the service, on out-of-fold probabilities."""
@@ -269,7 +273,7 @@ class JointGuesses(ModelGuesses):
         return fit_weights(evidence, np.searchsorted(given, np.concatenate(codes)))
 
     def _evidence(
-        self, batch: Batch, labels: PileLabels, is_trained_on: np.ndarray
+        self, batch: CaseProbabilities, labels: PileLabels, is_trained_on: np.ndarray
     ) -> Evidence:
         """Lay out a batch with one column for each class that people have given."""
         given = np.flatnonzero(labels.class_counts)

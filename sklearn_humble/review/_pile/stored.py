@@ -70,14 +70,13 @@ class StoredJob:
             desk = session.desk
             if session.version:
                 raise ValueError(
-                    f"{self._place} is a queue with a model. Give the job another name."
+                    f"{self._where} is a queue with a model. Give the job another name."
                 )
             if not session.is_job:
                 self._write(session, figures={})
                 desk.classes.is_open = True
-                if len(
-                    self.labels.classes
-                ):  # The desk then refuses labels of another type.
+                # Given one class, the desk refuses labels of another type.
+                if len(self.labels.classes):
                     desk.classes.admit(self.labels.classes.tolist()[0])
             self._follow(session)
             if classes is not None:
@@ -114,7 +113,7 @@ class StoredJob:
             self._stored_round = None  # The snapshot must forget them too.
         self._n_revised = tables.header.n_revised
         self._n_forgotten = desk.counts.n_forgotten
-        self.plan.note(labels.take(cases, codes), labels)
+        self.plan.note(labels.store(cases, codes), labels)
 
     def _findings(self, desk: Desk, records: Sequence[Record]) -> tuple[np.ndarray, ...]:
         """Return the cases of some records, and the code of what stands for each."""
@@ -224,7 +223,7 @@ class StoredJob:
             if isinstance(value, float):
                 difference = f"{name}={theirs.get(name)}, and not {value}"
             raise ValueError(
-                f"{self._place} is a job that was started with {difference}. Start it with "
+                f"{self._where} is a job that was started with {difference}. Start it with "
                 "the same arguments, or give this job another name."
             )
         return stored
@@ -252,5 +251,5 @@ class StoredJob:
         _, self._n_revised, self._n_forgotten = mark
 
     @property
-    def _place(self) -> str:
+    def _where(self) -> str:
         return f"The name {self.store.name!r} in {self.store.database.address!r}"

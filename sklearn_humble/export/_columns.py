@@ -2,7 +2,8 @@
 
 A graph's inputs are strings or doubles, and only the model knows which a column must be:
 "7" may be an amount, or a category beside "7a". So an input's type stays open until the
-first step reads it, and the inputs are declared last.
+first step reads it, and the inputs are declared last. Each ``read`` of `Columns` fixes the
+types of the columns that it returns.
 """
 
 from collections.abc import Iterable
@@ -39,7 +40,7 @@ class Slot:
     width: int = 1
     is_text: bool = False
     is_open: bool = False  # An input that nothing has read yet may still change its type.
-    readers: list[Reader] = field(default_factory=list)  # How our tables read it.
+    readers: list[Reader] = field(default_factory=list)  # From `_encode.table.Table`.
     kind: str = NUMBER  # What the sample holds, if it is fed as doubles.
     is_verbatim: bool = False  # Whether another library's step sees its spelling.
 
@@ -75,7 +76,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Columns:
     """The columns at one step of a model, and a `sample` of what that step gets there."""
 
     graph: Graph
@@ -83,7 +84,7 @@ class Rows:
     sample: Features
 
     @classmethod
-    def of(cls, block: Tensor, width: int, sample: Features) -> "Rows":
+    def of(cls, block: Tensor, width: int, sample: Features) -> "Columns":
         """Return the columns of one (rows, width) block of numbers."""
         name = block.astype(float).name
         return cls(block.graph, [Slot(name, i, width) for i in range(width)], sample)
@@ -100,15 +101,13 @@ class Rows:
         if self.slots[index].is_open:
             self.slots[index].is_text = text
 
-    def column(self, index: int) -> Tensor:
-        """Return one (rows, 1) column."""
-        return self.block([index])
+    def read_one(self, index: int) -> Tensor:
+        """Fix the type of one column, and return it as (rows, 1)."""
+        return self.read([index])
 
-    def block(self, indices: Iterable[int] | None = None) -> Tensor:
-        """Return columns of one type side by side; by default, all of them."""
-        slots = self.slots
-        if indices is not None:
-            slots = [self.slots[i] for i in indices]
+    def read(self, indices: Iterable[int]) -> Tensor:
+        """Fix the type, which is the same, of some columns. Return them side by side."""
+        slots = [self.slots[i] for i in indices]
         parts = []
         # Neighbours from one block are taken from it together.
         for name, neighbours in groupby(slots, lambda slot: slot.block):
@@ -121,8 +120,8 @@ class Rows:
             parts.append(part)
         return side_by_side(parts)
 
-    def numbers(self, reader: object, indices: Iterable[int] | None = None) -> Tensor:
-        """Return columns as doubles, for a `reader` that takes nothing else."""
+    def read_numbers(self, step: object, indices: Iterable[int] | None = None) -> Tensor:
+        """Read some columns, or all, as doubles, for a step that takes nothing else."""
         if indices is None:
             indices = range(len(self.slots))
         indices = list(indices)
@@ -131,40 +130,40 @@ class Rows:
             if self.slots[index].is_text:
                 name = (names_of(self.sample) or range(len(self.slots)))[index]
                 raise ValueError(
-                    f"Column {name!r} cannot be exported: {type(reader).__name__} reads it "
+                    f"Column {name!r} cannot be exported: {type(step).__name__} reads it "
                     "as numbers, and another step as text. Make it numeric before fit."
                 )
-        return self.block(indices)
+        return self.read(indices)
 
 
 class GraphInputs:
     """The graph's inputs. They are declared last, when the model has chosen their types."""
 
     def __init__(self, graph: Graph, sample: Features, outputs: list[str]) -> None:
-        self._names, columns = names_of(sample), named_columns(sample)
+        self._names, samples = names_of(sample), named_columns(sample)
         if taken := sorted({*outputs, ""}.intersection(self._names or ())):
             raise ValueError(
                 f"Column {taken[0]!r} cannot name an input of the graph, whose outputs are "
                 f"{outputs}. Rename the column, and fit again."
             )
         self._is_matrix = (
-            as_frame(sample) is None and columns[0].values.dtype.kind in "biuf"
+            as_frame(sample) is None and samples[0].values.dtype.kind in "biuf"
         )
         if self._is_matrix:
-            self.rows = Rows.of(Tensor(graph, "X", float), len(columns), sample)
+            self.columns = Columns.of(Tensor(graph, "X", float), len(samples), sample)
         else:
             slots = []
-            for column in columns:
+            for column in samples:
                 kind = next((k for k in column.parsed.cells_by_kind if k != TEXT), NUMBER)
                 is_text = holds_text(column.values)
                 slots.append(
                     Slot(graph.new_name(), is_text=is_text, is_open=True, kind=kind)
                 )
-            self.rows = Rows(graph, slots, sample)
+            self.columns = Columns(graph, slots, sample)
 
     def declare(self) -> list[onnx.ValueInfoProto]:
         """Connect the inputs to the columns, ahead of all other nodes."""
-        graph, slots = self.rows.graph, self.rows.slots
+        graph, slots = self.columns.graph, self.columns.slots
         later, graph.nodes = graph.nodes, []
         if self._names:  # A frame has an input for each column.
             declared = []
@@ -180,7 +179,7 @@ class GraphInputs:
 
     def _split_one_input(self) -> onnx.ValueInfoProto:
         """Cut "X" into columns. If one is text, all come as strings, and are parsed."""
-        graph, slots = self.rows.graph, self.rows.slots
+        graph, slots = self.columns.graph, self.columns.slots
         has_text = any(slot.is_text for slot in slots)
         X = Tensor(graph, "X", object if has_text else float)
         for index, slot in enumerate(slots):
@@ -192,7 +191,7 @@ class GraphInputs:
 
     def entries(self) -> list[Entry]:
         """Describe each column, for the graph's metadata."""
-        slots = self.rows.slots
+        slots = self.columns.slots
         if not self._names:
             return [slot.entry(None) for slot in slots]
         return [slot.entry(name) for slot, name in zip(slots, self._names, strict=True)]
@@ -225,17 +224,17 @@ def place_among(column: Tensor, keys: list) -> Tensor:
 
 
 def needs_text(keys: list) -> bool:
-    """Tell whether doubles could not tell these categories apart."""
+    """Tell whether these categories must be fed as text, since doubles would merge some."""
     return any(k == TEXT or abs(v) >= EXACT_INTEGERS for k, v in map(parse, keys))
 
 
-def category_codes(rows: Rows, index: int, categories: list, owner: str) -> Tensor:
-    """Return a column's (rows, 1) places in `categories`, or their count if it is new."""
+def category_codes(columns: Columns, index: int, categories: list, owner: str) -> Tensor:
+    """Return a column's (rows, 1) places in `categories`, or ``len(categories)`` if new."""
     is_missing = is_null(np.fromiter(categories, object))
     present = [c for c, null in zip(categories, is_missing, strict=True) if not null]
     if any(isinstance(category, str) for category in present) or needs_text(present):
-        rows.prefer(index, text=True)
-    column = rows.column(index)
+        columns.prefer(index, text=True)
+    column = columns.read_one(index)
     is_text = column.dtype is object
     keys: list[Any]
     if is_text:
@@ -243,7 +242,8 @@ def category_codes(rows: Rows, index: int, categories: list, owner: str) -> Tens
     else:
         keys = [number for _, number in map(parse, categories)]
     # A text such as "n/a" among numbers arrives as a missing value.
-    is_missing |= np.array([key == "" or key != key for key in keys], dtype=bool)
+    is_missing |= is_null(np.fromiter(keys, object))
+    is_missing |= np.array([key == "" for key in keys], dtype=bool)
     kept, blank = np.flatnonzero(~is_missing), np.flatnonzero(is_missing).tolist()
     if len({keys[k] for k in kept}) < len(kept) or len(blank) > 1:
         raise ValueError(
@@ -259,7 +259,7 @@ def category_codes(rows: Rows, index: int, categories: list, owner: str) -> Tens
     return codes.replace(column.isnan(), blank[0])
 
 
-def encoded(step: Estimator, rows: Rows, n_outputs: int) -> Tensor:
+def encoded(step: Estimator, columns: Columns, n_outputs: int) -> Tensor:
     """Look up what the encoder itself gives for each category, and for a new one."""
     is_one_hot, n_columns = isinstance(step, OneHotEncoder), len(step.categories_)
     widths = [n_outputs // n_columns] * n_columns  # The outputs of each column.
@@ -276,7 +276,7 @@ def encoded(step: Estimator, rows: Rows, n_outputs: int) -> Tensor:
             new = new[:, start : start + width].toarray()
         except ValueError:  # A graph cannot refuse a row, but on NaN most models abstain.
             new = np.full((1, width), np.nan)
-        codes = category_codes(rows, index, categories.tolist(), type(step).__name__)
+        codes = category_codes(columns, index, categories.tolist(), type(step).__name__)
         if is_one_hot:  # The whole table would grow with the square of the categories.
             # For each category, which output is 1, counted from 1; or 0 if none is.
             hot = np.append(known @ np.arange(1, width + 1), 0).astype(np.int64)
