@@ -65,9 +65,6 @@ def keeping_opened(X: Features) -> Iterator[None]:
         _SHARED.reset(token)
 
 
-opened_once = keeping_opened
-
-
 def open_frame(X: Features, *, reuse: bool = False) -> OpenFrame | None:
     """Return the columns of a frame, or None if X is no frame.
 

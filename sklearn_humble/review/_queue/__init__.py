@@ -26,7 +26,7 @@ from ..._estimator.saving import Versioned
 from ..._hashes import fingerprints
 from ..._inputs.checks import check_number, check_option, draw_seed
 from ..._inputs.containers import count_rows, refuse_bare_row, refuse_lazy
-from ..._inputs.frames import opened_once
+from ..._inputs.frames import keeping_opened
 from ..._inputs.groups import By
 from ..._inputs.labels import check_labels
 from ..._inputs.names import Names
@@ -326,7 +326,7 @@ class ReviewQueue(Versioned):
         # seen. If they turn out to have changed, it runs again.
         while True:
             try:
-                with opened_once(X):
+                with keeping_opened(X):
                     batch = read_batch(worker.model, X, setup.settings, capacity, stakes)
                     hashes = fingerprints(X, worker.columns).tolist()
             except Exception:  # The old settings may be to blame, such as a `by`.
