@@ -195,18 +195,20 @@ class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
             target = self._target(sample_weight, groups)
             refuse_lazy(X)
             X, y = indexable(X, check_labels(y))
-            if self._trained_stages():
+            if self._unfrozen_stages():
                 check_class_count(len(np.unique(y)))
             jobs = self._jobs(X, y, sample_weight, groups, fit_params)
             whole = FitJob(self, X, y, {})  # The splits follow what any stage says of X.
             weight = check_weights(sample_weight, len(y))
-            all_frozen = not self._trained_stages()
+            all_frozen = not self._unfrozen_stages()
             known = known_rows(whole, weight, target, groups, are_new=all_frozen)
             calibration, splits = self._splits(whole, target, groups)
             for job in jobs:
                 if job.is_frozen:
                     check_rows_are_new(job.estimator, X, target)
-            train = splits[0][0] if calibration == "split" else None
+            train = None  # All rows.
+            if calibration == "split":
+                ((train, _),) = splits
             self._fit_stages(jobs, train, progress)
             stages = self._score_stages(
                 jobs, splits, known, calibration == "folds", progress
@@ -250,7 +252,7 @@ class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
         codes, opinion = decisions.codes, decisions.opinion
         reward = objective_of(codes, y, self.classes_, self._price(), sample_weight)
         # A row has paid for each stage that is asked, up to the last one that saw it.
-        so_far = np.cumsum(self._costs * asked(self._threshold_list()))
+        so_far = np.cumsum(self._costs * asked(self._thresholds_in_use()))
         paid = np.select([opinion.stage == name for name in self.estimators_], so_far)
         weight = check_weights(sample_weight, len(codes))
         return reward - float(np.average(paid, weights=weight))
@@ -303,7 +305,7 @@ class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
         MetadataRouter
             The routing that applies when ``enable_metadata_routing`` is on.
         """
-        return fit_router(self, self._trained_stages())
+        return fit_router(self, self._unfrozen_stages())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -329,7 +331,7 @@ class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
             return self.stages
         return []
 
-    def _trained_stages(self) -> dict[str, Estimator]:
+    def _unfrozen_stages(self) -> dict[str, Estimator]:
         stages = self._named_stages()
         return {name: s for name, s in stages if not isinstance(s, FrozenEstimator)}
 
@@ -347,14 +349,14 @@ class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
                 f"fit got {sorted(params)}, which reach a stage only by metadata routing. "
                 "Use sklearn.set_config(enable_metadata_routing=True)."
             )
-        routed = inner_params(self, self._trained_stages(), sample_weight, groups, params)
+        routed = inner_params(self, self._unfrozen_stages(), sample_weight, groups, params)
         return [FitJob(stage, X, y, routed.get(name, {})) for name, stage in self.stages]
 
     def _splits(
         self, job: FitJob, target: Target, groups: Labels
     ) -> tuple[str, list[Split]]:
         """Return the kind of calibration, as in `Limits`, and the splits of all stages."""
-        if not self._trained_stages():
+        if not self._unfrozen_stages():
             return "given", [(np.arange(0), np.arange(len(job.y)))]
         if not target.is_guarantee:
             return "folds", make_splits(job, self.cv, self.random_state, groups=groups)
@@ -385,7 +387,7 @@ class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
         self._own_rows = None
         if train is not None:
             self._own_rows = sketch_rows(take_rows(X, train), y[train])
-        elif self._trained_stages():
+        elif self._unfrozen_stages():
             self._own_rows = sketch_rows(X, y)
         if hasattr(models[0], "n_features_in_"):
             self.n_features_in_ = models[0].n_features_in_
@@ -436,7 +438,7 @@ class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
         reached, answered, wrong = outcome_of(stages, thresholds)
         self._costs, self._chosen = costs, thresholds
         self.thresholds_ = dict(
-            zip(self.estimators_, self._readable().tolist(), strict=True)
+            zip(self.estimators_, self._chosen_as_shown().tolist(), strict=True)
         )
         self.shares_ = dict(zip(self.estimators_, reached.round(12).tolist(), strict=True))
         self.operating_point_ = Bunch(
@@ -457,18 +459,18 @@ class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
     def _shown_thresholds(self) -> dict[str, float]:
         return self.thresholds_
 
-    def _readable(self) -> np.ndarray:
+    def _chosen_as_shown(self) -> np.ndarray:
         """Return the (n_stages,) thresholds that `fit` chose, as users see them."""
         return Scale.of("max_proba", len(self.classes_)).readable(self._chosen)
 
-    def _threshold_list(self) -> np.ndarray:
+    def _thresholds_in_use(self) -> np.ndarray:
         """Return the (n_stages,) thresholds in use: as chosen, or as assigned since."""
         shown = np.array([self.thresholds_[name] for name in self.estimators_], float)
-        return np.where(shown == self._readable(), self._chosen, shown)
+        return np.where(shown == self._chosen_as_shown(), self._chosen, shown)
 
     def _is_overridden(self) -> bool:
         fitted = hasattr(self, "thresholds_")
-        return fitted and not np.array_equal(self._threshold_list(), self._chosen)
+        return fitted and not np.array_equal(self._thresholds_in_use(), self._chosen)
 
     def _inner_models(self) -> list[Estimator]:
         if hasattr(self, "estimators_"):
@@ -480,9 +482,9 @@ class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
         check_option(self.on_error, "on_error", _ON_ERROR)
         # A stage's guard decides whose probabilities a row gets, so it is never left out.
         request = request._replace(guard=True)
-        thresholds = self._threshold_list()
+        thresholds = self._thresholds_in_use()
         first, *later = np.flatnonzero(asked(thresholds)).tolist()
-        opinion, left = self._ask(first, X, thresholds[first], request, None)
+        opinion, left = self._ask_stage(first, X, thresholds[first], request, None)
         threshold = np.full(len(left), thresholds[first])
         stage_number = np.zeros(len(left), dtype=np.intp)
         opinion = opinion._replace(first_proba=opinion.proba)
@@ -493,7 +495,7 @@ class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
             if len(rows) == 0:
                 break
             passed_on = take_rows(indexable(X)[0], rows)
-            newer, left[rows] = self._ask(
+            newer, left[rows] = self._ask_stage(
                 s, passed_on, thresholds[s], request, opinion.proba[rows]
             )
             opinion, threshold[rows] = opinion.revised(rows, newer), thresholds[s]
@@ -502,7 +504,7 @@ class CascadeAbstainer(CallbackSupportMixin, MetaEstimatorMixin, BaseAbstainer):
         codes = answer_or_abstain(opinion.proba, left)
         return Decisions.of(opinion, codes, threshold=threshold)
 
-    def _ask(
+    def _ask_stage(
         self,
         s: int,
         X: Features,

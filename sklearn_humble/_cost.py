@@ -123,7 +123,7 @@ class CostAbstainer(BaseWrapper):
         costs = self.cost_matrix, self.abstain_cost
         # Costs that depend on the row come from functions of X, or from its named columns.
         functions: list[Any] = [cost if callable(cost) else None for cost in costs]
-        sources = [_source(name, X) for name in named_columns(costs, columns_in(X))]
+        sources = [_locate_amounts(name, X) for name in named_columns(costs, columns_in(X))]
         with self._all_or_nothing():
             params = self._inner_params(fit_params, sample_weight)
             self._fit_estimator(X, y, params, *sources, *functions)
@@ -131,7 +131,7 @@ class CostAbstainer(BaseWrapper):
             names = [name for name, _ in sources]
             self.costs_, cells = self._terms_of(self.classes_, names)
             # For each column: its name, its position, and the cells that name it.
-            self._amounts: list[list] = [[*source, cells[source[0]]] for source in sources]
+            self._amounts: list[list] = [[name, at, cells[name]] for name, at in sources]
             self._cost_functions = functions
         return self
 
@@ -188,7 +188,8 @@ class CostAbstainer(BaseWrapper):
 
     def _with_unseen(self, known: CostTerms, labels: np.ndarray) -> CostTerms:
         """Return the costs, with more rows for true labels that the model lacks."""
-        if self._cost_functions[0] is not None:
+        matrix_function, _ = self._cost_functions
+        if matrix_function is not None:
             raise ValueError(
                 f"cost_matrix gives costs for the classes {shown(self.classes_)}, but y "
                 f"also has {shown(labels)}."
@@ -202,7 +203,7 @@ class CostAbstainer(BaseWrapper):
         return cost_terms(*costs, names, true.tolist(), self.classes_.tolist())
 
 
-def _source(name: str, X: Features) -> list:
+def _locate_amounts(name: str, X: Features) -> list:
     """Return the name and position of a column of costs, and check its values."""
     names = columns_in(X)
     if names.count(name) != 1:

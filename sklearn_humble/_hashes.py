@@ -263,15 +263,15 @@ def row_hashes(X: Matrix, seed: int, dtype: type = np.float64) -> np.ndarray:
         part = X[rows]
         cells = stored_cells(part).astype(dtype) + dtype(0)  # -0.0 + 0 is 0.0.
         cells[np.isnan(cells)] = np.nan  # NaN has many bit patterns.
-        bits = _folded(cells.view(f"u{cells.itemsize}").astype(np.uint64))
+        bits = _xor_shifted(cells.view(f"u{cells.itemsize}").astype(np.uint64))
         if sparse.issparse(part):
             bits = sparse.csr_array((bits, part.indices, part.indptr), shape=part.shape)
         parts.append(bits @ factors)
-    return _folded(_folded(np.concatenate(parts)) * GOLDEN)
+    return _xor_shifted(_xor_shifted(np.concatenate(parts)) * GOLDEN)
 
 
 def copy_numbers(pattern: np.ndarray) -> np.ndarray:
-    """Count from 0 along the rows that have the same number: [4, 7, 4] gives [0, 0, 1]."""
+    """Count from 0 along the rows that share an id: [4, 7, 4] gives [0, 0, 1]."""
     counts = np.bincount(pattern)
     starts = np.repeat(np.cumsum(counts) - counts, counts)
     copy = np.empty(len(pattern), np.intp)
@@ -284,6 +284,6 @@ def row_keys(hashes: np.ndarray, copy: np.ndarray) -> np.ndarray:
     return hashes + copy.astype(np.uint64) * GOLDEN
 
 
-def _folded(bits: np.ndarray) -> np.ndarray:
+def _xor_shifted(bits: np.ndarray) -> np.ndarray:
     """Round numbers end in zero bits, so stir the high bits into the low ones."""
     return bits ^ (bits >> np.uint64(32))

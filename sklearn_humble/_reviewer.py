@@ -11,13 +11,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_consistent_length, indexable
 
 from ._estimator.progress import CallbackSupportMixin, with_callbacks
-from ._inputs.checks import as_floats, check_number, warn
+from ._inputs.checks import check_number, warn
 from ._inputs.containers import take_rows
 from ._inputs.groups import group_labels
 from ._inputs.labels import as_column, check_labels, check_same_type, encode, positions
 from ._inputs.names import is_missing, shown
 from ._inputs.types import Estimator, Features, Label, Labels, Seed, Weights
-from ._inputs.weights import check_weights
+from ._inputs.weights import check_weights, row_weights
 from ._mlp import HumbleMLPClassifier
 from ._rules.budget import meet_budget
 from ._rules.decisions import FULL, Decisions, Opinion, Reason, Request, answer_or_abstain
@@ -299,12 +299,13 @@ class ReviewerAbstainer(CallbackSupportMixin, BaseWrapper):
             return LeadScorer(accuracy - self._review_cost, weight)
 
         splits = make_splits(job, self.cv, self.random_state, groups=reviews.groups)
-        final = self.estimator_, scorer(self.reviewer_model_)
+        final_scorer = scorer(self.reviewer_model_)
+        final = self.estimator_, final_scorer
         rows = None
         # A reviewer model of the user's may know its rows by heart, and so needs the folds.
         if self.reviewer_model is None or isinstance(self.reviewer_model, FrozenEstimator):
             rows = score_by_own_folds(
-                job, self.estimator_, self.cv, self.classes_, final[1], for_budget=True
+                job, self.estimator_, self.cv, self.classes_, final_scorer, for_budget=True
             )
         if rows is None:
             models = (self._learn(reviews, features, train) for train, _ in splits)
@@ -389,13 +390,8 @@ def _weight_of_reviews(
     """Return the product of the weights that are given, or None if neither is."""
     if sample_weight is None and review_weight is None:
         return None
-    product = np.ones(n_rows)
-    if sample_weight is not None:
-        product *= as_floats(sample_weight, "sample_weight")
-    if review_weight is not None:
-        check_weights(review_weight, n_rows, "review_weight")
-        product *= as_floats(review_weight, "review_weight")
-    return product
+    check_weights(review_weight, n_rows, "review_weight")  # It refuses all zeros.
+    return row_weights(sample_weight, n_rows) * row_weights(review_weight, n_rows)
 
 
 def _warn_of_thin_reviews(right: np.ndarray, n_rows: int) -> None:
@@ -415,7 +411,7 @@ def _warn_of_thin_reviews(right: np.ndarray, n_rows: int) -> None:
 
 def _chance_of_right(model: Estimator, features: Features, request: Request) -> np.ndarray:
     """Return the (n_rows,) accuracy that a result of `Reviews.learn` expects."""
-    return opinion_of(model, features, request).flattened()[:, 1]
+    return opinion_of(model, features, request).flattened()[:, 1]  # Class 1 is "right".
 
 
 def _as_table(estimator: Estimator, X: Features) -> Features:

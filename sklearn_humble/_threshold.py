@@ -252,7 +252,7 @@ class ThresholdAbstainer(CallbackSupportMixin, BaseWrapper):
             params = self._inner_params(fit_params, sample_weight, groups)
             job = FitJob(self.estimator, X, y, params)
             known = known_rows(job, weight, target, groups, are_new=not self._trains)
-            known = known._replace(group=self._find_groups(X))
+            known = known._replace(group=self._set_groups(X))
             self._training_columns = None
 
             if not self._trains:
@@ -337,7 +337,7 @@ class ThresholdAbstainer(CallbackSupportMixin, BaseWrapper):
         self.abstain_label_ = choose_marker(self.abstain_label, self.classes_)
         job = FitJob(FrozenEstimator(self), X, y, {})
         known = known_rows(job, weight, target, groups, are_new=True)
-        known = known._replace(group=self._find_groups(X))
+        known = known._replace(group=self._set_groups(X))
         self._set_rule(target, self._score_new_rows(X, y, known, target), "given")
         return self
 
@@ -359,7 +359,8 @@ class ThresholdAbstainer(CallbackSupportMixin, BaseWrapper):
         no_rows = ScoredRows.unscored(np.empty(0))
         scale = Scale.of(self._confidence, len(self.classes_))
         cuts = choose_rule(target, no_rows, self._layout, scale, "given").cuts
-        if self._layout.is_by_group(target):  # It says nothing of new groups.
+        # The last entry is for new groups, of which a dict by group says nothing.
+        if self._layout.is_by_group(target):
             cuts.table[-1], cuts.low_class[-1] = self._thresholds[-1], self._low_class[-1]
         return cuts
 
@@ -388,7 +389,7 @@ class ThresholdAbstainer(CallbackSupportMixin, BaseWrapper):
         return group_codes(read_groups(self._by, X), self._groups)
 
     def _check_predict_input(self, X: Features) -> Features:
-        # Of the distances to all rows of fit, the estimator takes those to its own.
+        # X may hold distances to all rows of fit. Keep those to the rows that trained.
         columns = self._training_columns
         if columns is not None and table_shape(X)[1:] == (self.n_features_in_,):
             X = take_columns(X, columns)
@@ -404,8 +405,8 @@ class ThresholdAbstainer(CallbackSupportMixin, BaseWrapper):
             warn_of_percentages(target.level)
         return target
 
-    def _find_groups(self, X: Features) -> np.ndarray:
-        """Note where the groups are and which there are; return each row's number."""
+    def _set_groups(self, X: Features) -> np.ndarray:
+        """Store where the groups of `by` are, and which there are. Return each row's."""
         self._by, self._limits = locate_by(self.by, X), Limits()
         if self._by is None:
             return np.zeros(count_rows(X), dtype=np.intp)
@@ -433,10 +434,11 @@ class ThresholdAbstainer(CallbackSupportMixin, BaseWrapper):
         """Fit on the training rows of one split, and score the others."""
         splits = make_splits(job, self.cv, self.random_state, groups=groups, guarantee=True)
         split = calibration_split(splits)
-        _, X, y, params = job.part(split[0])
+        train, _ = split
+        _, X, y, params = job.part(train)
         progress.run("model", self._fit_estimator, X, y, params)
         if is_pairwise(self.estimator):
-            self._training_columns, self.n_features_in_ = split[0], len(job.y)
+            self._training_columns, self.n_features_in_ = train, len(job.y)
         else:
             admit(self.estimator_, job.X)
         scorer = self._scorer(job.y, known)

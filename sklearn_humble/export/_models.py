@@ -99,8 +99,9 @@ def _decide(model: Estimator, columns: Columns) -> tuple[GraphOpinion, Tensor, R
     else:
         opinion = _opinion(model, columns)
     if isinstance(model, CostAbstainer):
-        _refuse_callable(model, "cost_matrix", model._cost_functions[0], _USE_A_COLUMN)
-        _refuse_callable(model, "abstain_cost", model._cost_functions[1], _USE_A_COLUMN)
+        matrix_function, abstain_function = model._cost_functions
+        _refuse_callable(model, "cost_matrix", matrix_function, _USE_A_COLUMN)
+        _refuse_callable(model, "abstain_cost", abstain_function, _USE_A_COLUMN)
         return opinion, by_cost(model, opinion, columns), Reason.COST
     if isinstance(model, ThresholdAbstainer):
         _refuse_callable(model, "confidence", model._confidence, _USE_A_NAME)

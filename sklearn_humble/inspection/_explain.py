@@ -179,13 +179,14 @@ def _column_names(X: Features, what: str) -> list[str]:
 
 
 def _read_features(
-    features: Mapping[str, list[Any]] | None, columns: list[str], labels: list[Any]
+    features: Mapping[str, list[Any]] | None, columns: list[str], own_names: list[Any]
 ) -> tuple[list[str], np.ndarray]:
     """Return the features' names, in the order of X, and each column's place among them."""
     if not isinstance(features, Mapping | None):
         raise ValueError(f"features must be a dict of lists of columns, got {features!r}.")
     places: dict[Any, int] = {}
-    for keys in range(len(columns)), columns, labels:  # A label wins over a position.
+    # A frame's own name for a column, which may be a number, wins over a position.
+    for keys in range(len(columns)), columns, own_names:
         places |= {key: j for j, key in enumerate(keys)}
     owners: dict[int, str] = {}
     for name, members in (features or {}).items():
@@ -285,10 +286,10 @@ def _factors(
     wanted.append(("against_1", "against_value_1", "against_effect_1", ranked[:, -1], -1))
     factors = {}
     for name, value, effect, feature, sign in wanted:
-        counts = sign * effects[rows, feature] > _LEAST_EFFECT
-        factors[name] = np.where(counts, np.array(names)[feature], "")
-        factors[value] = np.where(counts, _as_text(values[rows, feature]), "")
-        factors[effect] = np.where(counts, effects[rows, feature], 0.0)
+        matters = sign * effects[rows, feature] > _LEAST_EFFECT
+        factors[name] = np.where(matters, np.array(names)[feature], "")
+        factors[value] = np.where(matters, _as_text(values[rows, feature]), "")
+        factors[effect] = np.where(matters, effects[rows, feature], 0.0)
     return factors
 
 

@@ -83,7 +83,7 @@ class LabellingJob(Versioned):
 
     _unsaved = ("_stored", "_trained")
     _stored: StoredJob | None = None
-    _trained: tuple[tuple, Estimator] | None = None  # `model_`, after its labels.
+    _trained: tuple[tuple, Estimator] | None = None  # The labels, and `model_` from them.
 
     def __init__(
         self,
@@ -345,6 +345,7 @@ class LabellingJob(Versioned):
         return self._stored
 
     def _take_in(self) -> None:
+        """Follow what people have done in the job's storage, if it has one."""
         if self._stored is not None:
             self._stored.take_in()
 
