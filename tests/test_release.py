@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sklearn_humble
 from sklearn_humble import abstention_objective
-from sklearn_humble.review import ReviewQueue
+from sklearn_humble.review import LabellingJob, ReviewQueue
 
 TESTS = Path(__file__).parent
 SAVED = TESTS / "saved_models"
@@ -153,6 +153,23 @@ def test_databases_of_later_releases_still_open(path, tmp_path):
     labels = np.array(everything["y"])[ids.astype(int)]
     assert set(queue.feedback(ids, labels)) == {"counted"}
     assert queue.route(X)["id"].tolist() == list(range(40, 80))
+
+
+@pytest.mark.parametrize("path", DATABASES[1:], ids=lambda path: path.parent.name)
+def test_a_teams_opinions_and_its_job_still_open(path, tmp_path):
+    everything = json.loads((path.parent / "expected.json").read_text())
+    expected, storage = everything["database"]["team"], shutil.copy(path, tmp_path)
+    desk = ReviewQueue.open(storage, name="team")
+    status, records = desk.status(), desk.records()
+    assert (status.paused, status.classes.tolist()) == (True, ["bad", "fine"])
+    assert {k: v.tolist() for k, v in status.reviewers.items()} == expected["reviewers"]
+    for name, column in expected["records"].items():
+        assert records[name].astype(str).tolist() == column
+    assert len(desk.claim("ned", 99)["id"]) == status.n_waiting + expected["n_disputed"]
+
+    job = LabellingJob(guesses=everything["y"], random_state=0, storage=storage, name="job")
+    assert job.ask().tolist() == expected["ask"]
+    assert job.status().n_labelled == 3
 
 
 def test_a_queue_of_release_0_3_moves_into_a_database(tmp_path):

@@ -4,6 +4,7 @@ Run it with the oldest scikit-learn and with NumPy 1.26. NumPy 1.24 cannot read 
 of NumPy 2, and the oldest dependencies must be able to open these files.
 """
 
+import gc
 import inspect
 import json
 import pickle
@@ -101,7 +102,10 @@ def fitted_models():
         network(), reviewer_model=network(gamma=0), random_state=0
     )
     reviews = np.where(X["job"] == "fixed", y, y[::-1])
+    cuts = {"max_miss": {"bad": 0.2}, "max_risk": {"bad": 0.6}, "random_state": 0}
+    two_cuts = humble.ThresholdAbstainer(network(), **cuts, cv=2)
     return {name: model.fit(X, y) for name, model in models.items()} | {
+        "two_cuts": two_cuts.fit(X, y, groups=np.arange(len(y)) // 2),
         "stream": stream,
         "ensemble": small_ensemble(X, y, with_trees=False),
         "ensemble_with_trees": small_ensemble(X, y, with_trees=True),
@@ -116,12 +120,21 @@ def save(thing, path):
 
 
 def save_jobs(folder, network):
-    """Save a job that is still training, and one that has drawn its sample."""
+    """Save jobs that are still training, and one that has drawn its sample."""
     X, y = loans(200, 2)
     X = pd.DataFrame(X)
     sources = {
         "training_job": {"X": X, "model": sklearn.clone(network)},
         "guesses_job": {"guesses": network.classes_[network.predict_proba(X).argmax(1)]},
+    }
+    # This one has rows and guesses together, copies, a skip, and a class with a past.
+    rows = np.arange(200)
+    rows[190:] = np.arange(10)
+    sources["both_job"] = {
+        "X": X.iloc[rows].reset_index(drop=True),
+        "model": sklearn.clone(network),
+        "guesses": sources["guesses_job"]["guesses"][rows],
+        "classes": ["bad", "good"],
     }
     expected = {}
     for name, source in sources.items():
@@ -129,12 +142,46 @@ def save_jobs(folder, network):
             **source, max_error=0.2, delta=1e-3, random_state=0
         )
         job.tell(range(90), y[:90])
+        if name == "both_job":
+            y = y[rows]
+            job.skip([90])
+            job.rename_classes({"good": "fine"})
+            job.rename_classes({"fine": "good"})
         ask, label = job.ask().tolist(), job.result()["label"].tolist()
         assert ask
-        assert (job._certificate is None) == (name == "training_job")
+        assert (job._plan.certificate is None) == (name != "guesses_job")
         save(job, folder / name)
         expected[name] = {"ask": ask, "label": label, "y": y.tolist()}
     return expected
+
+
+def save_team(storage, model):
+    """Add a paused queue with disputes, a withdrawal and a rename, and a labelling job."""
+    X, y = loans(40, 1)
+    queue = humble.review.ReviewQueue(
+        model, audit={"good": 1, "bad": 1}, random_state=0, storage=storage, name="team"
+    )
+    queue.route(pd.DataFrame(X))
+    for reviewer, n_rows in ("kim", 40), ("lou", 12), ("max", 3):
+        ids = queue.claim(reviewer, n_rows)["id"]
+        queue.feedback(ids, y[ids if reviewer != "kim" else ids - 1], reviewer=reviewer)
+    queue.withdraw([0, 1], reviewer="kim")
+    queue.rename_classes({"good": "fine"})
+    queue.paused = True
+
+    job = humble.review.LabellingJob(guesses=y, random_state=0, storage=storage, name="job")
+    asked = job.ask()
+    desk = humble.review.ReviewQueue.open(storage, name="job")
+    desk.feedback(asked[:3], y[asked[:3]], reviewer="kim")
+    status = queue.status()
+    assert status.n_disputed
+    assert status.reviewers["n_overturned"].any()
+    return {
+        "n_disputed": status.n_disputed,
+        "reviewers": {name: column.tolist() for name, column in status.reviewers.items()},
+        "records": {k: v.astype(str).tolist() for k, v in queue.records().items()},
+        "ask": job.ask().tolist(),
+    }
 
 
 def save_database(folder, model):
@@ -151,11 +198,14 @@ def save_database(folder, model):
     queue.skip(waiting[5:6], reviewer="kim")
     queue.forget(waiting[:1])
     queue.copy_to(folder / "queue.db")
+    team = save_team(folder / "queue.db", model)
+    gc.collect()  # This closes the connections, and so empties the write-ahead log.
     assert [path.name for path in folder.glob("queue.db*")] == ["queue.db"]
     status = queue.status()
     assert 0 < status.coverage < 1, "Choose a limit that suits the model."
     return {
         "max_risk": limit,
+        "team": team,
         "records": {k: v.astype(str).tolist() for k, v in queue.records().items()},
         "status": {k: v for k, v in status.items() if isinstance(v, int | float)},
         "retry": {name: routed[name].tolist() for name in ("id", "answer", "confidence")},
