@@ -17,6 +17,7 @@ from pickle import PicklingError
 from typing import Any
 
 import joblib
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
@@ -49,6 +50,38 @@ _SEQUENCES = (list, tuple, np.ndarray)
 def fingerprints(X: Features, columns: list[str] | None) -> np.ndarray:
     """Return the (n_rows,) int64 numbers that a queue stores, to know a retry by."""
     return sealed(hash_rows(X, columns)).astype(np.int64)
+
+
+def pickled_fingerprints(X: Features, columns: list[str] | None) -> np.ndarray | None:
+    """Return the fingerprints that records from schema 1 hold, where those differ.
+
+    They know a list, an array or a dict in a cell by the hash of its pickle, as a text.
+    The result is None if X has no such cell.
+    """
+    if sparse.issparse(X) or is_ragged(X):
+        return None
+    if (frame := open_frame(X)) is not None:
+        values = [column.values for column in frame.columns]
+        for position, series in enumerate(nw.from_native(X).iter_columns()):
+            if series.dtype == nw.List:  # Its cells were read as arrays.
+                values[position] = series.to_numpy()
+        names = column_names(X) if columns else None
+    else:
+        cells = as_array(X)
+        values, names = list(cells.reshape(len(cells), -1).T), columns
+
+    codes, has_container = [], False
+    for column in values:
+        if column.dtype == object:
+            column = column.copy()
+            for row, cell in enumerate(column):
+                if isinstance(cell, Sized) and not isinstance(cell, str):
+                    column[row], has_container = joblib.hash(cell), True
+        codes.append(_codes(column, exact=True))
+    if not has_container:
+        return None
+    sums = _terms(np.stack(codes, axis=1), _column_keys(names, len(codes))).sum(axis=1)
+    return sealed(sums).astype(np.int64)
 
 
 def sealed(hashes: np.ndarray) -> np.ndarray:

@@ -13,8 +13,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_equal
+from sklearn.dummy import DummyClassifier
 
 from sklearn_humble._formats import schema_1
+from sklearn_humble._formats.schema_1_fingerprints import upgrade_fingerprints
 from sklearn_humble.review import ReviewQueue
 from sklearn_humble.review._store.database import connect
 
@@ -156,3 +158,13 @@ def test_an_upgraded_file_has_the_tables_of_a_new_one_and_no_old_hash(tmp_path):
         "UNION SELECT name, sql, '' FROM sqlite_master WHERE type = 'index' ORDER BY 1, 2"
     )
     assert query(path, columns) == query(tmp_path / "new.db", columns)
+
+
+def test_a_retry_is_known_by_the_hash_that_schema_1_gave_a_list(tmp_path):
+    rows, storage = pd.DataFrame({"a": [3], "v": [[1.0, 2.5]]}), str(tmp_path / "queue.db")
+    queue = ReviewQueue(DummyClassifier().fit(rows, ["good"]), storage=storage)
+    queue.route(rows, ["case"])
+    stored = upgrade_fingerprints([2740566490345833087])  # By release 0.4.0.
+    query(storage, "UPDATE humble_records SET fingerprint = ?", stored)
+    queue.route(rows, ["case"])
+    assert queue.status().n_rows == 1

@@ -103,7 +103,7 @@ def fitted_models():
     )
     reviews = np.where(X["job"] == "fixed", y, y[::-1])
     cuts = {"max_miss": {"bad": 0.2}, "max_risk": {"bad": 0.6}, "random_state": 0}
-    two_cuts = humble.ThresholdAbstainer(network(), **cuts, cv=2)
+    two_cuts = humble.ThresholdAbstainer(network(time_column=None), **cuts, cv=2)
     return {name: model.fit(X, y) for name, model in models.items()} | {
         "two_cuts": two_cuts.fit(X, y, groups=np.arange(len(y)) // 2),
         "stream": stream,

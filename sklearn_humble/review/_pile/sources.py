@@ -17,6 +17,7 @@ from scipy.special import logit
 from scipy.stats import rankdata
 from sklearn.exceptions import NotFittedError
 
+from ..._estimator.offers import probabilities_only
 from ..._inputs.plain import saved
 from ..._inputs.types import Estimator, Features
 from ..._mlp import HumbleMLPClassifier
@@ -213,7 +214,8 @@ class ModelGuesses:
 
     def _fit(self, labels: PileLabels, is_trained_on: np.ndarray) -> Estimator:
         rows, y = _rows_and_labels(labels, is_trained_on)
-        return fit_what_it_can(self.guessing_model(), self.X, rows, y)
+        with probabilities_only():
+            return fit_what_it_can(self.guessing_model(), self.X, rows, y)
 
     def _predict(
         self, labels: PileLabels, is_trained_on: np.ndarray

@@ -16,14 +16,14 @@ from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace as replaced
 from datetime import timedelta
-from functools import wraps
+from functools import cache, partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from ..._estimator.saving import Versioned
-from ..._hashes import fingerprints
+from ..._hashes import fingerprints, pickled_fingerprints
 from ..._inputs.checks import check_number, check_option, draw_seed
 from ..._inputs.containers import count_rows, refuse_bare_row, refuse_lazy
 from ..._inputs.frames import keeping_opened
@@ -322,6 +322,7 @@ class ReviewQueue(Versioned):
                 classes = session.desk.classes
             return routed_columns([], fields_of([]), classes, setup.classes.dtype)
 
+        pickled = cache(partial(pickled_fingerprints, X, worker.columns))
         # The model runs before the store is locked, under the settings that were last
         # seen. If they turn out to have changed, it runs again.
         while True:
@@ -337,7 +338,7 @@ class ReviewQueue(Versioned):
                 continue
             with self._session(write=True) as session:
                 if setup.is_up_to_date(session):
-                    return routing.route(session, setup, batch, names, hashes)
+                    return routing.route(session, setup, batch, names, hashes, pickled)
                 setup = self._setup = Setup.read(worker, session)
 
     # People work

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._hashes import fingerprints
+from ..._hashes import fingerprints, pickled_fingerprints
 from ..._inputs.checks import warn
 from ..._inputs.containers import count_rows, refuse_lazy, take_rows
 from ..._inputs.names import Names
@@ -144,9 +144,12 @@ def _with_the_same_cells(
     cases: Cases, records: list[Record], X: Features, columns: list[str] | None
 ) -> Cases:
     """Leave out the rows that are not those which were routed. Refuse if most are not."""
-    given = fingerprints(take_rows(X, cases.rows), columns).tolist()
+    rows = take_rows(X, cases.rows)
+    given = fingerprints(rows, columns).tolist()
     pairs = zip(records, given, strict=True)
     differs = np.array([record.fingerprint not in (None, own) for record, own in pairs])
+    if differs.any() and (older := pickled_fingerprints(rows, columns)) is not None:
+        differs &= [record.fingerprint for record in records] != older
     if not differs.any():
         return cases
     problem = (

@@ -1,6 +1,7 @@
 """Route a batch: repeat the decisions on rows that came before, and decide the others."""
 
 import logging
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -42,13 +43,18 @@ def route(
     batch: Batch,
     ids: list[Id] | None,
     fingerprints: list[int],
+    pickled: Callable[[], np.ndarray | None],
 ) -> Columns:
-    """Return the columns of `ReviewQueue.route`."""
+    """Return the columns of `ReviewQueue.route`.
+
+    `pickled` gives the rows' `pickled_fingerprints`. It is called only if a record differs.
+    """
     repeated: dict[int, Record] = {}
     if ids is None:
         rows = Rows(_take_free_ids(session, len(fingerprints)), fingerprints, batch)
     else:
-        rows, repeated = _sort_out_earlier_records(session, Rows(ids, fingerprints, batch))
+        rows = Rows(ids, fingerprints, batch)
+        rows, repeated = _sort_out_earlier_records(session, rows, pickled)
 
     fields: Fields
     if not repeated:
@@ -75,7 +81,7 @@ def _take_free_ids(session: Session, n_rows: int) -> list[Id]:
 
 
 def _sort_out_earlier_records(
-    session: Session, rows: Rows
+    session: Session, rows: Rows, pickled: Callable[[], np.ndarray | None]
 ) -> tuple[Rows, dict[int, Record]]:
     """Deal with ids that came before. Return the records to repeat, by their positions."""
     repeated, undecided, other_cases = {}, {}, []
@@ -83,7 +89,10 @@ def _sort_out_earlier_records(
     for i, record in enumerate(find_exact(session.tables, rows.ids)):
         if record is None:
             continue
-        if record.fingerprint != rows.fingerprints[i]:
+        is_same = record.fingerprint == rows.fingerprints[i]
+        if not is_same and (older := pickled()) is not None:
+            is_same = record.fingerprint == older[i]
+        if not is_same:
             other_cases.append(record)
         elif _was_left_undecided(record, moment):
             undecided[i] = record
