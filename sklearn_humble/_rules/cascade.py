@@ -31,7 +31,7 @@ class Prices(NamedTuple):
     floor: float
 
 
-class Outcome(NamedTuple):
+class CascadeOutcome(NamedTuple):
     """What some thresholds do, as shares of all rows."""
 
     reached: np.ndarray  # (n_stages,)
@@ -63,7 +63,7 @@ def asked(thresholds: np.ndarray) -> np.ndarray:
     return used
 
 
-def outcome_of(stages: list[ScoredRows], thresholds: np.ndarray) -> Outcome:
+def outcome_of(stages: list[ScoredRows], thresholds: np.ndarray) -> CascadeOutcome:
     """Pass rows down the cascade, and sum up what each stage does."""
     left = stages[0].weight / stages[0].weight.sum()  # 0 once a row has been answered.
     reached, answered, wrong = [], [], 0.0
@@ -73,7 +73,7 @@ def outcome_of(stages: list[ScoredRows], thresholds: np.ndarray) -> Outcome:
         answered.append(taken.sum())
         wrong += float(taken @ (1 - rows.correct))
         left = left - taken
-    return Outcome(np.array(reached) * asked(thresholds), np.array(answered), wrong)
+    return CascadeOutcome(np.array(reached) * asked(thresholds), np.array(answered), wrong)
 
 
 def choose_thresholds(
