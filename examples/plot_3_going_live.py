@@ -109,7 +109,7 @@ for week, ids in enumerate(np.array_split(np.arange(len(X)), 52), start=1):
     if week == CARELESS.stop:
         # Second opinions show whose labels get overturned. The team takes back those of
         # the last weeks, and their rows wait again.
-        print(pd.DataFrame(queue.status().reviewers))
+        print(pd.DataFrame(queue.status(start=careless_since).reviewers))
         n_withdrawn = queue.withdraw(reviewer="max", start=careless_since)
         print(f"Week {week}: {n_withdrawn} of max's labels are taken back.")
         slips["max"] = 0.05
