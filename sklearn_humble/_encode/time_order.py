@@ -36,6 +36,7 @@ _FEWEST_TIMES = 3
 _AS_CLOSELY = 0.05  # Correlations that differ by less are taken for equal.
 # A number rises or falls with time, or with the rows, above this rank correlation.
 TRENDING = 0.95
+_FEWEST_STEPS = 10  # Rows that are sorted by fewer values are merely grouped by a code.
 _ROWS_SEEN = 100  # A look at so many evenly spaced rows tells what a column holds.
 # For a name in lower case, with spaces between its words: "created at", "order date".
 _TIME_NAME = re.compile(
@@ -105,6 +106,8 @@ def warn_if_rows_follow_a_number(
     is_followed = abs(rank_correlations(numbers, np.arange(len(numbers)))) > TRENDING
     is_followed &= _is_mostly(~np.isnan(numbers))
     is_followed[list(ignoring)] = False
+    for position in np.flatnonzero(is_followed):
+        is_followed[position] = len(np.unique(numbers[:, position])) >= _FEWEST_STEPS
     if not is_followed.any():
         return
     position = int(is_followed.argmax())

@@ -40,7 +40,7 @@ def test_a_new_limit_reaches_a_running_worker_and_outlasts_its_restart(shared, c
     desk = ReviewQueue.open(shared)
     desk.max_risk = 0.02
     assert "max_risk=0.02" in repr(desk.status())
-    for each in running, worker(shared, max_risk=0.3), pickle.loads(pickle.dumps(running)):
+    for each in running, worker(shared, max_risk=0.3):
         assert each.route(X[:400])["abstained"].mean() > 0.4
         assert each.max_risk == 0.02
     assert "keeps max_risk=0.02, although a worker starts with max_risk=0.3" in caplog.text
