@@ -135,6 +135,6 @@ def main(folder: Path, seeds: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--seeds", type=int, default=4)
     warnings.simplefilter("ignore", UserWarning)  # The streams are meant to change.
     main(**vars(parser.parse_args()))

@@ -172,6 +172,7 @@ def test_a_small_group_keeps_its_labels_for_longer():
     assert sure["abstained"].tolist() == [True, False]
 
 
+@may_stop
 @pytest.mark.parametrize("new_scale", [1, 8, 0.1])
 def test_a_swap_of_models_costs_nothing(new_scale):
     z, y = stream(5000)

@@ -50,7 +50,8 @@ def margin(
     variance = unseen + unseen**2 / (seen + parameters.PRIOR_ERRORS)
     # That is the variance if a stratum had all answers. Each adds its share of it.
     share = ratio(sums.answers, sums.answers.sum(axis=0), 1 / len(sums.answers))
-    return ndtri(1 - delta) * np.sqrt((share * variance).sum(axis=0))
+    standard_error = parameters.DISPERSION * np.sqrt((share * variance).sum(axis=0))
+    return ndtri(1 - delta) * standard_error
 
 
 def aims(

@@ -75,6 +75,9 @@ ROWS_FOR_A_SCALE = 30
 
 # The probabilities are trusted as much as audits among which so many errors are allowed.
 PRIOR_ERRORS = 5
+# Real errors come in clumps, so their count's standard error is taken as this many times
+# that of independent ones.
+DISPERSION = 1.3
 # A debt is repaid over a horizon in which half as many errors are allowed as have been so
 # far, within these bounds. A shorter one would turn the audits' noise into reviews.
 SHORTEST_HORIZON = 60
