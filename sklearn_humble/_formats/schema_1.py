@@ -4,10 +4,12 @@ The same steps serve a database, and the tables of a queue that was saved whole.
 dict by column here, and each step returns the columns that it changes.
 """
 
+import ast
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from . import schema_1_policy
@@ -125,7 +127,7 @@ class Upgrade:
         self._counts["last_routed"] = {}
         self._labels: Counter[str] = Counter()  # how many rows each label stands on
         self._notes: dict[str, list[bytes]] = {"waiting": [], "skipped": []}
-        self._models_classes: list = []
+        self._models_classes: set = set()
         self._settings: dict[str, str] = {}
         self._given: list[str] = []
 
@@ -182,7 +184,7 @@ class Upgrade:
         """A model's hash and traits are filled in by the first worker that brings it."""
         new = []
         for model in models:
-            self._models_classes += json.loads(model["classes"])
+            self._models_classes.update(json.loads(model["classes"]))
             new.append({"digests": "[]", "traits": None, "marker": None})
         return new
 
@@ -222,6 +224,13 @@ class Upgrade:
             for place, name in enumerate(self._names)
             if name not in self._models_classes
         ]
+        if len(self._models_classes) == 2 and "max_risk" in self._settings:
+            with suppress(ValueError):  # It is no literal, so a worker must give it anew.
+                level = ast.literal_eval(self._settings["max_risk"])
+                if isinstance(level, dict):
+                    self._settings["max_risk"] = repr(
+                        self._without_placeholders(level) or 0.5
+                    )
         return {
             "classes": json.dumps({"names": self._names, "n_labels": n_labels}),
             "counts": json.dumps(self._counts),
@@ -230,3 +239,18 @@ class Upgrade:
             "n_revised": 0,
             "n_traces": 1,  # The old hashes of rows may be left in the files.
         }
+
+    def _without_placeholders(self, level: dict) -> dict:
+        """Leave out a class whose `max_risk` is above a half, also within each group.
+
+        A dict had to name every class, and such a level meant no limit. Of two classes, it
+        would now have its class answered below a chance of one half.
+        """
+        is_nested = any(isinstance(each, dict) for each in level.values())
+        if set(level) <= self._models_classes and not is_nested:
+            return {name: each for name, each in level.items() if each <= 0.5}
+        by_group = dict(level)
+        for group, each in level.items():
+            if isinstance(each, dict):
+                by_group[group] = self._without_placeholders(each) or 0.5
+        return by_group

@@ -135,6 +135,8 @@ def test_an_unknown_model_never_goes_by_anothers_name(shared):
 
 @pytest.mark.parametrize("kind", ["forest", "boosting", "network"])
 def test_a_model_is_recognised_however_it_was_saved(kind, small, tmp_path):
+    if kind == "boosting" and np.lib.NumpyVersion(np.__version__) < "1.25.0":
+        pytest.skip("skops cannot save its random generator")
     model = {
         "forest": RandomForestClassifier(3),
         "boosting": HistGradientBoostingClassifier(max_iter=3),

@@ -171,8 +171,8 @@ def test_workers_go_on_after_the_server_has_crashed(server, tmp_path, monkeypatc
                     told.status()
         finally:
             server.start()
+        wait_for_replies(log, 20)  # By then a pooler has found its server again too.
         assert idle.status().n_rows
-        wait_for_replies(log, 20)
     finally:
         for worker in workers:
             worker.kill()

@@ -94,6 +94,14 @@ def test_records_labels_claims_and_retries_survive(old):
     assert queue.feedback([int(held)], ["good"]).tolist() == ["counted"]
 
 
+def test_a_restart_of_unchanged_code_brings_back_no_placeholder(old):
+    limits = {"bad": 0.99, "good": 0.1}
+    settings = f"max_risk={limits}, audit=0.5, delta=0.1"
+    query(old, "UPDATE humble_changes SET settings = ?", [settings])
+    model = pickle.loads((SAVED / "mlp.pickle").read_bytes())
+    assert ReviewQueue(model, storage=old, max_risk=limits).max_risk == {"good": 0.1}
+
+
 def test_old_corrections_can_be_withdrawn(old):
     earlier = json.dumps([[None, "max", 1], ["good", "lou", 2]])
     query(
