@@ -60,9 +60,13 @@ def route(
     if not repeated:
         fields = _decide(session, setup, rows)
     else:
+        records = dict(repeated)
         if new := [i for i in range(len(rows.ids)) if i not in repeated]:
-            _decide(session, setup, _within_capacity(rows.take(new), repeated))
-        fields = fields_of([r for r in find_exact(session.tables, rows.ids) if r])
+            new_rows = _within_capacity(rows.take(new), repeated)
+            _decide(session, setup, new_rows)
+            written = filter(None, find_exact(session.tables, new_rows.ids))
+            records.update(zip(new, written, strict=True))
+        fields = fields_of([records[i] for i in range(len(rows.ids))])
     return routed_columns(rows.ids, fields, session.desk.classes, setup.classes.dtype)
 
 

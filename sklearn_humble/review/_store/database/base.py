@@ -11,6 +11,7 @@ from contextlib import (
     nullcontext,
     suppress,
 )
+from functools import lru_cache
 from itertools import islice
 from threading import RLock
 from typing import Any, NamedTuple
@@ -27,6 +28,11 @@ class Dialect(NamedTuple):
     serial: str  # the type of a primary key that counts up by itself
     for_update: str  # ends a query that locks the rows which it reads
     in_list: str  # follows a column, and tests it against a parameter with a JSON list
+
+
+@lru_cache  # Each call of a queue runs the same few statements.
+def _filled_in(sql: str, dialect: Dialect) -> str:
+    return sql.format_map(dialect._asdict())
 
 
 class Database(ABC):
@@ -167,7 +173,7 @@ class Database(ABC):
             return self._connection.execute(sql, parameters)
 
     def _translate(self, sql: str) -> str:
-        return sql.format_map(self.dialect._asdict())
+        return _filled_in(sql, self.dialect)
 
     def _streaming_cursor(self) -> Any:
         return self._connection.cursor()
