@@ -106,8 +106,8 @@ def warn_if_rows_follow_a_number(
     is_followed = abs(rank_correlations(numbers, np.arange(len(numbers)))) > TRENDING
     is_followed &= _is_mostly(~np.isnan(numbers))
     is_followed[list(ignoring)] = False
-    for position in np.flatnonzero(is_followed):
-        is_followed[position] = len(np.unique(numbers[:, position])) >= _FEWEST_STEPS
+    for column in np.flatnonzero(is_followed):
+        is_followed[column] = len(np.unique(numbers[:, column])) >= _FEWEST_STEPS
     if not is_followed.any():
         return
     position = int(is_followed.argmax())
