@@ -5,7 +5,7 @@ Run as: python examples/benchmarks/queue_ablation.py FOLDER
 FOLDER is as for queue_replay.py. The streams start at 15% and at 30% of each table, and end
 where those of queue_replay.py begin. A simulated one has bursts of errors. Each variant
 runs with several margins, so that a part is not credited with what a wider margin does as
-well. Two more simulated streams show the cases that some parts are there for.
+well. Three more simulated streams show the cases that some parts are there for.
 
 The script drives the private policy itself, since it has to switch parts of that off.
 """
@@ -36,7 +36,6 @@ VARIANTS: dict[str, tuple[Any, dict[str, Any]]] = {
     "nothing": (parameters, {"WINDOW": parameters.WINDOW}),
     "the curve": (parameters, {"CURVE_SD": 0, "CLASS_CURVE_SD": 0}),
     "the classes' own curves": (parameters, {"CLASS_CURVE_SD": 0}),
-    "the half-life in errors": (parameters, {"HALF_LIFE_ERRORS": 0}),
     "the growing horizon": (parameters, {"LONGEST_HORIZON": parameters.SHORTEST_HORIZON}),
     "the rising lowest aim": (parameters, {"LOWEST_AIM": parameters.LOWEST_FIRST_AIM}),
     "the ceilings": (parameters, {"RISING_ROWS": 1e-9}),
@@ -92,6 +91,8 @@ def measure(real: dict[str, Scored], seeds: int) -> pd.DataFrame:
                 runs.append({"stream": name, "delta": delta} | run(stream, delta, seed))
         for kind in ("new class", "one confidence"):
             runs.append({"stream": kind} | run(simulate(kind, seed), DEFAULT_DELTA, seed))
+        long = simulate("steady", seed, n_rows=200_000)
+        runs.append({"stream": "long"} | run(long, DEFAULT_DELTA, seed))
     return pd.DataFrame(runs)
 
 
@@ -110,6 +111,7 @@ def summary(runs: pd.DataFrame, share_kept: float) -> dict[str, float]:
         "worst risk": default.groupby("stream")["risk"].mean().max(),
         "new class: risk": special.loc["new class", "risk"],
         "one confidence: coverage": special.loc["one confidence", "coverage"],
+        "long: coverage": special.loc["long", "coverage"],
     }
 
 

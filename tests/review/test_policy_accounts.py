@@ -10,7 +10,7 @@ from sklearn_humble import CostAbstainer, ThresholdAbstainer
 from sklearn_humble.review._policy import Policy
 from sklearn_humble.review._policy.accounts import NO_LABEL, SKIPPED, Verdicts
 from sklearn_humble.review._policy.batch import read_batch
-from sklearn_humble.review._policy.memory import Labelled, _half_life
+from sklearn_humble.review._policy.memory import Labelled, _share_delivered
 from sklearn_humble.review._policy.notes import unpacked
 from sklearn_humble.review._policy.settings import Settings, Traits, renamed_level
 
@@ -131,7 +131,7 @@ def test_a_backlog_does_not_make_a_bad_spell_last_longer():
         run, y = Run(audit=1), np.arange(3000) // step % 2  # Half of them are errors.
         rows = pd.concat([run.route(np.tile([0.9, 0.1], (1000, 1))) for _ in range(3)])
         run.learn(rows[::step], y[::step])
-        return step * _half_life(run.call("get", Labelled))
+        return step * _share_delivered(run.call("get", Labelled))
 
     assert half_life_in_rows(3) == pytest.approx(half_life_in_rows(1), rel=0.01)
 

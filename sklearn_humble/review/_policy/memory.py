@@ -148,15 +148,8 @@ def _fit(labelled: Labelled, model: int) -> list[Recalibration]:
     is_own = notes["model"] == model
     others = parameters.OTHER_MODELS_WEIGHT / (1 + is_own.sum() / parameters.OWN_LABELS)
     weight = np.where(is_own, 1, others) * labelled.credibility()
-    return Scores.of_notes(notes).recalibrate(labelled.labels, weight, _half_life(labelled))
-
-
-def _half_life(labelled: Labelled) -> float:
-    """Return the number of later labels with which a label's weight halves."""
-    n_errors_since = (labelled.is_wrong * labelled.credibility())[::-1].cumsum()
-    by_errors = n_errors_since.searchsorted(parameters.HALF_LIFE_ERRORS)
-    half_life = max(int(by_errors), parameters.SHORTEST_HALF_LIFE)
-    return half_life * _share_delivered(labelled)
+    half_life = parameters.HALF_LIFE * _share_delivered(labelled)
+    return Scores.of_notes(notes).recalibrate(labelled.labels, weight, half_life)
 
 
 def _share_delivered(labelled: Labelled) -> float:

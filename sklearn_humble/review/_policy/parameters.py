@@ -37,10 +37,8 @@ OUTLIER = 1e-4
 
 # The recalibration is fitted again after so many labels.
 LABELS_PER_FIT = 25
-# A label's weight in the temperature halves with so many later errors, but in no fewer
-# than so many labels.
-HALF_LIFE_ERRORS = 40
-SHORTEST_HALF_LIFE = 120
+# A label's weight in the temperature halves with so many later labels.
+HALF_LIFE = 120
 # Under a backlog the half-life shrinks with the share of the labels that come. That is
 # judged on so many labels, and taken as at least this, so that the fit keeps some memory.
 BACKLOG_LABELS = 1000
