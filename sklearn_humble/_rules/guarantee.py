@@ -222,8 +222,21 @@ def _none_certified(test: RiskTest) -> str:
     return (
         f"No threshold can be certified for max_risk={test.max_risk} at "
         f"delta={test.delta:.3g} on {len(test.correct)} calibration rows. "
-        f"{_risk_within_reach(test)} {_rows_needed(test)}"
+        f"{_risk_within_reach(test)}{_half_within_reach(test)} {_rows_needed(test)}"
     )
+
+
+def _half_within_reach(test: RiskTest) -> str:
+    """Say so if the plain rule does what a low cut cannot, whose first zone is larger."""
+    if not test.is_low_cut:
+        return ""
+    is_likelier = test.confidence > 0.5
+    plain = RiskTest(
+        test.correct[is_likelier], test.confidence[is_likelier], 0.5, test.delta, floor=0.5
+    )
+    if len(plain.certified()) == 0:
+        return ""
+    return " They can also certify max_risk=0.5, which tests only chances above a half."
 
 
 def _risk_within_reach(test: RiskTest) -> str:
@@ -264,18 +277,21 @@ def _rows_needed(test: RiskTest) -> str:
 
 
 def _too_few_of_the_class(n_rows: int, max_miss: float, delta: float | None) -> str:
-    claim = f"max_miss={max_miss}"
-    if delta is not None:
-        claim += f" at delta={delta:.3g}"
-    return (
-        f"{claim} needs at least {fewest_rows(max_miss, delta)} held-out rows of that "
-        f"class, and there are {n_rows}."
+    needed = fewest_rows(max_miss, delta)
+    found = (
+        f"max_miss={max_miss} needs at least {needed} held-out rows of that class, and "
+        f"there are {n_rows}."
     )
+    if delta is None or n_rows == 0:
+        return found
+    # With no miss among them: (1 - max_miss) ** n_rows <= delta.
+    lowest = np.ceil(100 * (1 - delta ** (1 / n_rows))) / 100
+    return f"{found} At its part of delta, {delta:.3g}, they allow max_miss={lowest:g}."
 
 
 def _too_sure(max_miss: float, confidence: float) -> str:
     return (
         f"max_miss={max_miss} cannot be met, because too many of its rows are taken for "
-        f"another class at the highest confidence, {confidence:.6g}. Use a model with "
-        "finer probabilities."
+        f"another class at the highest confidence, {confidence:.6g}. It needs a laxer "
+        "limit, more rows of that class, or a model that is less sure of those."
     )

@@ -41,7 +41,10 @@ def warn_of_shortfalls(
     if unexplained:
         lines.append(f"The target is also missed for {shown(unexplained)}.")
     if limits.one_per_group:
-        lines.append("With groups, one row of each group is a calibration row.")
+        lines.append(
+            "With groups, one row is drawn from each group, and only those count. So a "
+            "group counts for a class only if that row is of it."
+        )
     if limits.calibration == "split":
         lines.append(
             f"Only the {limits.n_rows:,} rows that cv holds out are calibration rows, and "
@@ -54,6 +57,8 @@ def warn_of_shortfalls(
 def _consequence(limit: Limit, layout: Layout) -> str:
     """Say which answers are not given, now that no threshold meets this limit."""
     row = "row" if limit.group is None or layout.groups is None else "row of this group"
+    if limit.kind == "max_miss" and limit.label is not None and len(layout.classes) == 2:
+        return f"So no {row} is answered with {layout.classes[1 - limit.label]!r}."
     if limit.kind == "max_miss":
         return f"No other class is given as an answer to any {row}."
     if limit.label is not None:

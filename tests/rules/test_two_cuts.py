@@ -309,3 +309,26 @@ def test_the_advice_for_a_booster():
 def test_a_list_of_numpys_strings_gives_plain_keys():
     model = ThresholdAbstainer("precomputed", **LIMITS).fit(CHANCE, list(y))
     assert set(map(type, model.threshold_)) == {str}
+
+
+def test_too_few_of_the_ill_get_a_limit_that_they_allow():
+    chance = pd.Series(np.linspace(0.01, 0.99, 40), name="ill")
+    outcome = np.where(chance > 0.5, "ill", "well")
+    model = ThresholdAbstainer("precomputed", max_miss={"ill": 0.05})
+    message = r"there are 20.*allow max_miss=0.11. So no row is answered with 'well'"
+    with pytest.warns(UserWarning, match=message):
+        model.fit(chance, outcome)
+    model.set_params(max_miss={"ill": 0.11}).fit(chance, outcome)
+    assert model.predict([0.01]) == "well"
+
+
+def test_a_table_too_small_for_a_low_cut_is_pointed_to_the_plain_rule():
+    chance = pd.Series(
+        np.r_[np.linspace(0.8, 0.9, 5), np.linspace(0.01, 0.2, 195)], name="ill"
+    )
+    outcome = np.where(chance > 0.5, "ill", "well")
+    model = ThresholdAbstainer("precomputed", max_risk={"ill": 0.55})
+    with pytest.warns(UserWarning, match="can also certify max_risk=0.5,"):
+        model.fit(chance, outcome)
+    model.set_params(max_risk={"ill": 0.5}).fit(chance, outcome)
+    assert model.predict([0.9]) == "ill"
