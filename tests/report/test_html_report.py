@@ -603,3 +603,27 @@ def test_a_class_that_is_ruled_in_below_one_half_counts_as_answered():
     lines, is_in = Page(make_report(model, X, y)).lines, X["died"] >= 0.2
     assert lines["Ruled in"][3] == with_range((y[is_in] == "died").sum(), is_in.sum())
     assert any(name.startswith("From ") for name in lines)
+
+
+def test_a_model_that_answers_nothing_is_not_called_better(known):
+    baseline, X, y = known
+    with pytest.warns(UserWarning, match="No threshold can be certified"):
+        silent = ThresholdAbstainer("precomputed", max_risk=0.001).fit(X, y)
+    text = Page(make_report(silent, X, y, baseline=baseline)).text
+    assert "The model answers none of these cases, so it can break no limit" in text
+    assert "no verdict, because the baseline breaks a limit, and this model answers" in text
+
+
+def test_false_alarms_that_were_asked_for_are_no_failure_but_ruling_nobody_out_is():
+    rng = np.random.default_rng(0)
+    chance = pd.Series(rng.beta(1, 6, 4000), name="ill")
+    y = np.where(rng.random(4000) < chance, "ill", "well")
+    limits = {"max_miss": {"ill": 0.01}, "max_risk": {"ill": 0.7}}
+    model = ThresholdAbstainer("precomputed", **limits).fit(chance, y)
+    answers = model.predict(chance)[y == "well"]
+    assert np.sum(answers == "ill") > np.sum(answers == "well") > 0
+    text = Page(make_report(model, chance, y)).text
+    assert "mostly answered wrongly" not in text
+    assert "never rules" not in text
+    high = chance > 0.1
+    assert "never rules “ill” out" in Page(make_report(model, chance[high], y[high])).text

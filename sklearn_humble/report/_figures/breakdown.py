@@ -73,7 +73,14 @@ class ByClass:
         # A class that is never given, or only must not be missed, is meant to be referred.
         # So its errors are counted among all its rows, and not among those answered.
         never = np.flatnonzero(cases.decisions.opinion.never_answer)
-        for k in {*never.tolist(), *cases.with_limit_on_misses}:
+        # So are those of a class whose false alarms the user has allowed, by a low cut.
+        alarmed = [
+            1 - limit.label
+            for limit in cases.limits
+            if limit.label is not None
+            and limit.reaches_below_half(len(cases.model_classes))
+        ]
+        for k in {*never.tolist(), *cases.with_limit_on_misses, *alarmed}:
             risk[k] *= 1 - by_truth.referred[k].value
         failing = np.flatnonzero(risk > 0.5).tolist()
         failing.sort(key=lambda k: -by_truth.risk[k].low)

@@ -114,6 +114,10 @@ def _by_limits(criterion: ByLimits, found: Comparison) -> _Judgement:
     leads = {limit.lead for limit in criterion.differences} - {0}
     if len(leads) == 2:
         verdict = _no_verdict("each model breaks a limit on which the other does better")
+    elif leads == {1} and not found.coverage.ours:
+        verdict = _no_verdict("the baseline breaks a limit, and this model answers nothing")
+    elif leads == {-1} and not found.coverage.theirs:
+        verdict = _no_verdict("this model breaks a limit, and the baseline answers nothing")
     elif leads:
         (lead,) = leads
         why = fill(", by what was asked for: {} breaks a limit.", leader[-lead])

@@ -69,8 +69,8 @@ def model_page(figures: ModelFigures) -> tuple[Content, list[Content]]:
     )
     if figures.n_units is not None:
         about += (
-            f" They come in {counted(figures.n_units, 'set')} of related cases, and every "
-            "range allows for that."
+            f" They come in {counted(figures.n_units, 'set')} of related cases, such as "
+            "those of one person, and every range allows for that."
         )
     if figures.is_weighted:
         about += " Shares are weighted. Counts are of the cases that have any weight."
@@ -104,7 +104,7 @@ def model_page(figures: ModelFigures) -> tuple[Content, list[Content]]:
 
 
 def _warnings(figures: ModelFigures, classes: list[Html]) -> list[Html]:
-    """Say if these are training rows, and which classes are mostly answered wrongly."""
+    """Say if these are training rows, and what the model never does or does wrongly."""
     warnings = []
     if figures.are_training_rows:
         warnings.append(
@@ -114,6 +114,16 @@ def _warnings(figures: ModelFigures, classes: list[Html]) -> list[Html]:
                 "cases that the model has not seen."
             )
         )
+    if figures.coverage.value == 0:
+        warnings.append(
+            fill("<b>The model answers none of these cases,</b> so it can break no limit.")
+        )
+    elif figures.triage is not None and not figures.triage.ruled_out.of_all.n_hits:
+        positive = classes[figures.triage.positive]
+        warnings.append(
+            fill("<b>The model never rules “{}” out,</b> so it can miss none.", positive)
+        )
+
     by_truth, failing = figures.classes.by_truth, figures.classes.failing
     for k in failing[:_FEW]:
         referred, errors = by_truth.referred[k], by_truth.risk[k]
@@ -188,7 +198,8 @@ def _kind_of_promise(limits: Limits) -> list[Content]:
         )
         if limits.calibration == "cross":
             sentences.append(
-                "It rests on cross-validation, which is tested but not proved."
+                "It rests on cross-validation, where that chance has held in simulations "
+                "but has no proof."
             )
     if limits.one_per_group:
         sentences.append(
