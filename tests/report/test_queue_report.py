@@ -261,3 +261,26 @@ def test_the_storage_of_a_labelling_job(tmp_path):
     assert f"|&lt;b&gt;|{sum(guesses[ids] == '<b>')}" in text
     assert "|kim|10|0|0%" in text
     assert not re.search(r"\b(nan|NaT|None|promised|model)\b", text)
+
+
+def test_a_stop_has_its_time_and_says_what_has_changed_since(path):
+    queue = ReviewQueue.open(path)
+    changes = pd.DataFrame(queue.status().changes)
+    (moment,) = changes.loc[changes["kind"] == "stop", "changed_at"]
+    assert f"since {moment:%Y-%m-%dT%H:%M}Z" in queue.status().stopped
+    assert "Stopped answering by itself" in text_of(make_report(queue))
+    assert "have changed since" not in queue.status().stopped
+    queue.audit = 0.4
+    assert "have changed since" in queue.status().stopped
+
+
+def test_skipped_audits_and_new_classes_are_pointed_out():
+    queue = ReviewQueue(model_of("a", "b"), audit=1.0)
+    routed = queue.route(pd.DataFrame({"a": [1.0] * 5 + [0.5], "b": [0.0] * 5 + [0.5]}))
+    assert routed["abstained"].tolist() == [False] * 5 + [True]
+    queue.skip([0, 1])
+    queue.feedback([2, 3, 4, 5], ["a", "a", "a", "c"], new_classes=True)
+    text = text_of(make_report(queue))
+    assert "That takes 2 skipped audits for wrong answers" in text
+    assert text.count("the model lacks it") == text.count("|c the model lacks it") == 1
+    assert "A skipped audit counts as a wrong answer" in repr(queue.status())

@@ -266,3 +266,33 @@ def test_the_command_line_runs_as_a_module(tmp_path):
     line = [sys.executable, "-m", "sklearn_humble.review", "status", tmp_path / "queue.db"]
     done = subprocess.run(line, capture_output=True, text=True)
     assert (done.returncode, json.loads(done.stdout)["paused"]) == (1, True)
+
+
+# Slips of whoever is on call
+
+
+def test_a_mistyped_setting_is_refused():
+    queue = worker(None, max_risk=0.1)
+    with pytest.raises(
+        AttributeError, match=r"no setting 'pause'. It has max_risk.*paused"
+    ):
+        queue.pause = True
+
+
+def test_withdrawing_from_a_mistyped_name_warns():
+    queue = worker(None, audit=1)
+    queue.route(X[:4])
+    queue.feedback([0, 1], Y[:2], reviewer="ann")
+    with pytest.warns(UserWarning, match=r"from \['ann'\], got reviewer='anne'"):
+        assert queue.withdraw(reviewer="anne") == 0
+    assert queue.withdraw(reviewer="ann", start="2200-01-01") == 0
+
+
+def test_a_worker_that_starts_with_an_earlier_model_says_so(tmp_path, caplog):
+    worker(tmp_path / "q.db").set_model(NEW)
+    worker(tmp_path / "q.db", NEW)
+    assert not caplog.text
+    worker(tmp_path / "q.db", OLD)
+    assert (
+        "version '2', but this worker starts with the model of version '1'" in caplog.text
+    )

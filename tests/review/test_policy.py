@@ -145,10 +145,14 @@ def test_stops_under_a_floor_of_errors_says_why_and_starts_again(fault):
         rows = live(queue, as_scores(3 * z), spoilt)
     assert len(said) == 1
     assert coverage(rows[3000:]) < 0.02
-    assert "a class that the model lacks" in queue.status().stopped
+    names_the_class = (
+        "labels of classes that the model lacks: [2]" in queue.status().stopped
+    )
+    assert names_the_class == (fault == "new class")
     z, y = stream(7000, seed=1)
     assert coverage(live(queue, as_scores(3 * z), y)[-1000:]) > 0.2
     assert queue.status().stopped == ""
+    assert queue.status().changes["kind"].tolist() == ["start", "stop", "restart"]
 
 
 def test_errors_of_an_unknown_class_do_not_speak_for_a_known_one():

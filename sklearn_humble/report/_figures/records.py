@@ -61,6 +61,8 @@ class RecordFigures:
     by_version: dict[str, CoverageAndRisk]
     by_answer: dict[Label, CoverageAndRisk]
     n_labels: Counter[Label]  # of the rows that were left to people
+    new_classes: set[Label]  # those that people have given, and no model has had
+    n_skipped_audits: int
     waits: dict[WaitKind, Waits]
 
     @property
@@ -74,6 +76,7 @@ class RecordFigures:
         classes, moment = session.desk.classes, now()
         by_version, by_answer = _Tallies(session), _Tallies(session)
         n_labels: Counter[int | None] = Counter()
+        n_skipped_audits = 0
         waits: dict[WaitKind, array] = defaultdict(lambda: array("f"))
         for records in session.tables.in_period(period):
             answers = [record for record in records if not record.abstained]
@@ -82,6 +85,8 @@ class RecordFigures:
             for record in records:
                 if not record.audit:
                     n_labels[classes.place_of(record.label)] += 1
+                elif record.state == "skipped":
+                    n_skipped_audits += 1
                 if (seconds := _wait(record, moment)) is not None:
                     kind = WaitKind((bool(record.audit), record.state == "waiting"))
                     waits[kind].append(seconds)
@@ -92,6 +97,8 @@ class RecordFigures:
             by_version=by_version.outcomes(),
             by_answer={names[k]: outcome for k, outcome in by_answer.outcomes().items()},
             n_labels=Counter({names[k]: n for k, n in n_labels.items() if k is not None}),
+            new_classes=set() if session.is_job else set(classes.only_from_people),
+            n_skipped_audits=n_skipped_audits,
             waits={kind: Waits.of(waits[kind]) for kind in WaitKind if kind in waits},
         )
 

@@ -1,4 +1,4 @@
-"""The table of a queue's changes: of its model, its settings and its classes."""
+"""The table of a queue's changes: of its model, settings and classes, and its stops."""
 
 import ast
 
@@ -28,6 +28,8 @@ _KINDS = {
     "pause": "Paused",
     "resume": "Resumed",
     "rename": "Classes renamed",
+    "stop": "Stopped answering by itself",
+    "restart": "Started to answer again",
 }
 _OF_MODELS = "earlier", "start", "swap", "rollback"
 
@@ -46,6 +48,8 @@ def changes_table(changes: list[LogEntry]) -> Html:
         settings = _settings(change.settings)
         if change.kind == "rename":
             details = _renames(change.detail)
+        elif change.kind == "stop":
+            details = f"Under {change.detail}."
         elif settings != last_settings:  # They stand until the next line that has any.
             details = last_settings = settings
         lines.append(

@@ -172,6 +172,9 @@ def _summary(figures: QueueFigures) -> Html:
     if not np.isnan(risk.value):
         value = percent(risk.value)
         lead.append(fill("By the audits, <b>{}</b> of its answers were wrong.", value))
+        if n_skipped := figures.records.n_skipped_audits:
+            skipped = counted(n_skipped, "skipped audit")
+            lead.append(fill("That takes {} for wrong answers.", skipped))
         detail = fill("likely range {}", likely_range(risk))
         boxes.append(tile(value, "of those answers were wrong", detail))
     elif n_answered:
@@ -198,7 +201,10 @@ def _classes(records: RecordFigures) -> Content:
     if by_answer:
         header += ["Given as the answer", "Wrong when given (range)"]
     for i in sorted(shown, key=lambda i: -n_labels[labels[i]]):
-        line: list[Content] = [class_names[i], f"{n_labels[labels[i]]:,}"]
+        name = class_names[i]
+        if labels[i] in records.new_classes:
+            name = joined([name, badge("the model lacks it", BAD)], " ")
+        line: list[Content] = [name, f"{n_labels[labels[i]]:,}"]
         if labels[i] in by_answer:
             outcome = by_answer[labels[i]]
             line += [f"{outcome.n_rows:,}", risk_with_range(outcome.risk, outcome.coverage)]

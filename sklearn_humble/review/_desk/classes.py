@@ -6,6 +6,7 @@ unused. A name keeps its meaning for good, so old models and old labels need no 
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -80,6 +81,11 @@ class Classes:
     def renamed(self) -> dict:
         """For each former name, the name that its class has now."""
         return {name: self.names[place] for name, place in self.former.items()}
+
+    @property
+    def only_from_people(self) -> Counter[Label]:
+        """For each class that no model has had, on how many rows it is the label."""
+        return +Counter({self.names[place]: n for place, n in self.n_labels.items()})
 
     def place(self, name: Label) -> int | None:
         """Return the place that a name means, in any spelling, or None if it is new."""

@@ -54,7 +54,7 @@ from .plan import (
     Scoring,
     group_places,
     is_limited,
-    why_stopped,
+    stopped_limits,
     with_accounts,
     with_scoring,
     with_strata,
@@ -72,7 +72,7 @@ class Routed(NamedTuple):
     decisions: Decisions
     columns: dict[str, np.ndarray]  # threshold, audit, chance, priority and overflow
     notes: list[bytes]
-    stopped: str  # why answering has just stopped, or ""
+    stopped: str  # the limits under which answering has just stopped, or ""
 
 
 class Policy:
@@ -178,7 +178,7 @@ class Policy:
         stopped = ""
         if batch.own is None and set(plan.stopped) - was_stopped:
             classes = dict(zip(places, settings.classes.tolist(), strict=True))
-            stopped = why_stopped(plan, classes)
+            stopped = stopped_limits(plan, classes)
         columns = {"threshold": decisions.threshold} | columns
         return Routed(decisions, columns, packed(notes, is_asked), stopped)
 
@@ -361,8 +361,8 @@ class Policy:
         return self.get(Pending).overdue()
 
     def stopped(self, classes: Sequence[Hashable]) -> str:
-        """Say which limits pass next to no row, or return "". `classes` are by place."""
-        return why_stopped(self.get(Plan), dict(enumerate(classes)))
+        """Name the limits that pass next to no row, if any. `classes` are by place."""
+        return stopped_limits(self.get(Plan), dict(enumerate(classes)))
 
     def groups(self) -> list[Hashable]:
         """Return the groups that are known, each in its first spelling."""

@@ -248,7 +248,7 @@ def with_unit(plan: Plan, model: int, notes: Notes) -> Plan:
     return replace(plan, scorings=scorings)
 
 
-def why_stopped(plan: Plan, classes: dict[int, Hashable]) -> str:
+def stopped_limits(plan: Plan, classes: dict[int, Hashable]) -> str:
     """Name the limits that pass next to no row, or return "". `classes` is by place."""
     names = []
     for account in plan.stopped[:5]:
@@ -260,11 +260,4 @@ def why_stopped(plan: Plan, classes: dict[int, Hashable]) -> str:
         if group:
             name += f" in the group {plan.groups[group]!r}"
         names.append(name)
-    if not names:
-        return ""
-    return (
-        f"The queue has stopped answering under {', and '.join(names)}: as far as it "
-        "knows, even the surest rows are wrong too often. The cause may be a weak model, a "
-        "change in the rows, a class that the model lacks, or labels that are wrong or "
-        "skipped. It starts again by itself once the reviews show that some rows are safe."
-    )
+    return ", and ".join(names)

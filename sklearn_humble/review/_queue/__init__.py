@@ -29,7 +29,7 @@ from ..._inputs.containers import count_rows, refuse_bare_row, refuse_lazy
 from ..._inputs.frames import keeping_opened
 from ..._inputs.groups import By
 from ..._inputs.labels import check_labels
-from ..._inputs.names import Names
+from ..._inputs.names import Names, shown
 from ..._inputs.plain import to_plain
 from ..._inputs.types import Estimator, Features, Labels, Numbers, Seed, State
 from .._desk import claims, labels
@@ -51,6 +51,7 @@ from .._store.database import Storage
 from .._store.schema import STATES
 from . import changes, comparing, forgetting, retraining, routing
 from .cases import Cases, find_cases
+from .options import Options
 from .session import Session, open_session
 from .status import read_status
 from .workers import Setup, Worker, model_digest
@@ -494,7 +495,14 @@ class ReviewQueue(Versioned):
         names = None if ids is None else check_ids(ids)
         reviewer, period = _optional_name(reviewer, "reviewer"), as_period(start, None)
         with self._session(write=True) as session:
-            return labels.withdraw(session.desk, names, reviewer, period)
+            known = session.desk.counts.reviewers
+            n_withdrawn = labels.withdraw(session.desk, names, reviewer, period)
+            if not n_withdrawn and names is None and known and reviewer not in known:
+                session.warnings.append(
+                    f"Nothing was withdrawn. The labels and skips are from {shown(known)}, "
+                    f"got reviewer={reviewer!r}."
+                )
+            return n_withdrawn
 
     def rename_classes(self, mapping: Mapping) -> "ReviewQueue":
         """Rename classes, or merge several into one, for all workers.
@@ -634,7 +642,7 @@ class ReviewQueue(Versioned):
             paused
                 Whether someone has paused the queue.
             stopped
-                Why the queue does not answer at present, or ``""``.
+                Since when and why the queue does not answer, or ``""``.
             labels_overdue
                 True if the reviews or the audits have stopped coming back.
             first_routed_at, last_routed_at, oldest_waiting
@@ -651,7 +659,8 @@ class ReviewQueue(Versioned):
                 Columns with a row for each change: ``changed_at``, the ``version`` and
                 ``settings`` from then on, a ``detail``, and its ``kind``, which is
                 ``"start"``, ``"swap"``, ``"rollback"``, ``"settings"``, ``"pause"``,
-                ``"resume"`` or ``"rename"``.
+                ``"resume"``, ``"rename"``, or ``"stop"`` and ``"restart"`` for a queue
+                that stops answering by itself.
             job
                 The figures of the labelling job whose storage this is, or else None.
         """
@@ -793,6 +802,14 @@ class ReviewQueue(Versioned):
             )
         with self._session(write=False) as session:
             return f"ReviewQueue({self.model!r}, {session.options.to_text()})"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Refuse a mistyped setting, such as ``pause``, which would do nothing."""
+        if not name.startswith("_") and not hasattr(type(self), name):
+            raise AttributeError(
+                f"A queue has no setting {name!r}. It has {', '.join(Options._fields)}."
+            )
+        super().__setattr__(name, value)
 
     def __getstate__(self) -> State:
         """A queue in memory is saved whole. Of a stored one, only the address is."""

@@ -51,6 +51,12 @@ def start(
         # An earlier version goes on under its own name. It does not come back into use.
         worker = _register(session, worker, digest, name)
         _check_and_apply(session, worker)
+        if name != session.version:
+            message = (
+                f"uses version {session.version!r}, but this worker starts with the model "
+                f"of version {name!r}, and decides its rows by that"
+            )
+            session.log_messages.append((logging.WARNING, message))
     if session.options != before:
         session.add_change("settings", session.version)
     return worker
@@ -223,8 +229,8 @@ def _stored(session: Session, version: str) -> Version:
 def _refuse_job(session: Session) -> None:
     if session.is_job:
         raise ValueError(
-            "This storage and name hold a labelling job, which has no model and no limits. "
-            "Give the queue another name."
+            "This storage and name hold a labelling job, which has no model, no limits and "
+            "no pause. A queue in the same storage needs another name."
         )
 
 

@@ -1,6 +1,5 @@
 """Route a batch: repeat the decisions on rows that came before, and decide the others."""
 
-import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from .._policy.batch import Batch
 from .._store.schema import Record, now
 from .changes import locate
 from .session import Session
+from .status import explain_stop
 from .workers import Setup
 
 _REASONS = reason_names()
@@ -161,12 +161,10 @@ def _decide(session: Session, setup: Setup, rows: Rows) -> dict[str, list]:
     was_stopped = policy.stopped(session.desk.classes.names)
     routed = policy.route(rows.batch, setup.settings, model=model, places=places)
     if routed.stopped:
-        session.warnings.append(routed.stopped)
-        session.log_messages.append(
-            (logging.WARNING, routed.stopped.removeprefix("The queue ")[:-1])
-        )
+        session.add_change("stop", session.version, routed.stopped)
+        session.warnings.append(explain_stop(session, routed.stopped))
     elif was_stopped and not policy.stopped(session.desk.classes.names):
-        session.log_messages.append((logging.INFO, "has started to answer again"))
+        session.add_change("restart", session.version)
 
     decisions, opinion = routed.decisions, routed.decisions.opinion
     abstained, audit = decisions.codes == len(places), routed.columns["audit"]

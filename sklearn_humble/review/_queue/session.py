@@ -29,6 +29,8 @@ _LOG_MESSAGES = {
     "pause": "is paused, so every row goes to people",
     "resume": "is no longer paused",
     "rename": "renames its classes: {detail}",
+    "stop": "has stopped answering under {detail}",
+    "restart": "has started to answer again",
 }
 
 
@@ -64,7 +66,7 @@ class Session:
         """Enter a change in the queue's history, and in the log."""
         change = Change(now(), version, self.options.to_text(), kind, detail)
         self.tables.add_change(change)
-        level = logging.WARNING if kind == "pause" else logging.INFO
+        level = logging.WARNING if kind in ("pause", "stop") else logging.INFO
         self.log_messages.append((level, _LOG_MESSAGES[kind].format(**change._asdict())))
 
     def learn(self, revisions: Sequence[Revision]) -> None:

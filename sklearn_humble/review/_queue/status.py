@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from ..._inputs.checks import warn
+from ..._inputs.names import shown
 from .._desk.columns import Columns
 from .._desk.counts import Counts
 from .._desk.desk import Finding
@@ -56,6 +57,8 @@ def read_status(session: Session, period: Period) -> Status:
         # The last call may have been an older version's, which lacks a limited class.
         give_limits_to_policy(session, strict=False)
     estimates = policy.status(np.array(desk.classes.names), sums)
+    if estimates["stopped"]:
+        estimates["stopped"] = explain_stop(session, estimates["stopped"])
     first, last, oldest = as_times(
         [counts.first, counts.last, tables.first_waiting(period)]
     )
@@ -162,6 +165,49 @@ def alerts(status: Status) -> list[str]:
     return found
 
 
+def explain_stop(session: Session, limits: str) -> str:
+    """Say since when the queue has not answered under these limits, and what points why."""
+    changes, classes = session.tables.changes(), session.desk.classes
+    stops = [i for i, change in enumerate(changes) if change.kind == "stop"]
+    since, later = "", []
+    if stops:  # An earlier release did not record its stops.
+        (moment,) = as_times([changes[stops[-1]].changed_at])
+        since, later = f" since {_minute(moment)}", changes[stops[-1] + 1 :]
+    sentences = [
+        f"The queue has stopped answering under {limits}{since}: as far as it knows, even "
+        "the surest rows are wrong too often."
+    ]
+
+    if unlearnt := classes.only_from_people:
+        sentences.append(
+            f"People have given {unlearnt.total():,} labels of classes that the model "
+            f"lacks: {shown([name for name, _ in unlearnt.most_common()])}."
+        )
+    states = session.desk.counts.states
+    if states["skipped"]:
+        share = states["skipped"] / (states["skipped"] + states["labelled"])
+        sentences.append(
+            f"People have skipped {share:.1%} of their rows, and a skipped audit counts as "
+            "wrong."
+        )
+    if any(change.kind in ("swap", "rollback", "settings") for change in later):
+        sentences.append("The model or the settings have changed since, which may mend it.")
+    else:
+        sentences.append(
+            "Look in the queue's report for a careless reviewer, a worse model, or a "
+            "change in the rows."
+        )
+    sentences.append(
+        "It starts again by itself once the reviews show that some rows are safe, which "
+        "takes hundreds of labels."
+    )
+    return " ".join(sentences)
+
+
+def _minute(moment: np.datetime64) -> str:
+    return f"{np.datetime_as_string(moment, 'm')}Z"
+
+
 def _answers_in_words(status: Status) -> str:
     if np.isnan(status.coverage):
         return ""
@@ -193,8 +239,10 @@ def _limit_in_words(limits: Columns, i: Any) -> str:
 def _people_in_words(status: Status) -> str:
     parts = [f"{status.n_labelled:,} labelled", f"{status.n_waiting:,} waiting"]
     if not np.isnat(status.oldest_waiting):
-        parts[-1] += f" (since {np.datetime_as_string(status.oldest_waiting, 'm')}Z)"
+        parts[-1] += f" (since {_minute(status.oldest_waiting)})"
     for state in "disputed", "skipped", "overflow", "dropped", "forgotten":
         if status[f"n_{state}"]:
             parts.append(f"{status[f'n_{state}']:,} {state}")
+    if status.n_skipped and status.job is None:
+        return f"{', '.join(parts)}. A skipped audit counts as a wrong answer."
     return f"{', '.join(parts)}."
