@@ -34,6 +34,7 @@ SECOND_OPINIONS = {
     "real": ["never", "at once", "late"],
     "skip errors": ["late"],
     "late errors": ["late"],
+    "all late": ["late"],
 }
 
 
@@ -63,6 +64,10 @@ class Stream(NamedTuple):
     def late(self) -> "Stream":
         """The rows that the model gets wrong take twenty batches longer."""
         return self._replace(delay=self.delay + 20 * self.is_wrong)
+
+    def held_back(self) -> "Stream":
+        """All labels of a batch are kept until the last of them has come."""
+        return self._replace(delay=np.full_like(self.delay, self.delay.max()))
 
     @property
     def is_wrong(self) -> np.ndarray:
@@ -185,6 +190,7 @@ def cases(
         yield name, "10% slips", 0.05, stream.slipping(0.1, rng)
         yield name, "skip errors", 0.05, stream.skipping(rng)
         yield name, "late errors", 0.05, stream.late()
+        yield name, "all late", 0.05, stream.late().held_back()
     perfect, real = real_votes(votes, rng)
     for limit in 0.05, 0.08:
         yield f"votes at {limit}", "perfect", limit, perfect
