@@ -102,10 +102,10 @@ def fitted_models():
         network(), reviewer_model=network(gamma=0), random_state=0
     )
     reviews = np.where(X["job"] == "fixed", y, y[::-1])
-    cuts = {"max_miss": {"bad": 0.2}, "max_risk": {"bad": 0.6}, "random_state": 0}
+    cuts = {"max_miss": {"bad": 0.2}, "max_risk": {"bad": 0.55}, "random_state": 0}
     two_cuts = humble.ThresholdAbstainer(network(time_column=None), **cuts, cv=2)
     return {name: model.fit(X, y) for name, model in models.items()} | {
-        "two_cuts": two_cuts.fit(X, y, groups=np.arange(len(y)) // 2),
+        "two_cuts": two_cuts.fit(X[150:], y[150:], groups=np.arange(300) // 2),
         "stream": stream,
         "ensemble": small_ensemble(X, y, with_trees=False),
         "ensemble_with_trees": small_ensemble(X, y, with_trees=True),
@@ -188,7 +188,7 @@ def save_database(folder, model):
     """Save a stored queue that has had labels, a correction, a swap and an erasure."""
     X, y = loans(40, 1)
     X, ids = pd.DataFrame(X), np.array([f"{i:04}" for i in range(40)])
-    limit = 0.15
+    limit = 0.17
     queue = humble.review.ReviewQueue(model, max_risk=limit, audit=0.5, random_state=0)
     queue.route(X[:25], ids[:25], capacity=1)
     routed = queue.set_model(model, version="june").route(X[25:], ids[25:])
@@ -222,7 +222,7 @@ def save_models(folder):
             "predict_proba": model.predict_proba(X).round(8).tolist(),
         }
     queue = humble.review.ReviewQueue(
-        models["mlp"], max_risk=0.1, audit=0.5, random_state=0
+        models["mlp"], max_risk=0.17, audit=0.5, random_state=0
     )
     labels = loans(40, 1)[1]
     queue.route(X)
