@@ -110,8 +110,8 @@ plt.show()
 # -------------------------
 # The :doc:`report </report>` gives the three zones, with the sensitivity, the specificity
 # and both predictive values. With ``groups``, its ranges count patients. The guarantee
-# gives each patient the same weight, so its figures differ from those of all visits. Counted
-# by visits, a little under a quarter of those ruled in are ill.
+# gives each patient the same weight, so its figures differ from those of all visits.
+# Counted by visits, a little under a quarter of those ruled in are ill.
 #
 # The page also shows the misses by age. The limit is for all patients together, and nearly
 # all of its misses fall on the young. ``by`` in ``ThresholdAbstainer`` would set cuts for
