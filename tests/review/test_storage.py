@@ -408,3 +408,10 @@ def test_a_request_does_no_more_work_in_a_long_queue(shared, monkeypatch):
         work.append([work_of(call, queue._store.database, monkeypatch) for call in calls])
     assert work[0][1] >= 20
     assert_array_less(work[1], 2 * np.array(work[0]) + 20)
+
+
+def test_ids_with_the_marks_of_a_bulk_load_stay_text(storage):
+    ids = ["\\N", "a\tb", "a\nb\r", "\\.", "back\\slash", "", "%s"]
+    queue = new_queue(storage)
+    queue.route(P[: len(ids)], ids)
+    assert queue.records()["id"].tolist() == ids

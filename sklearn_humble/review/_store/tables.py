@@ -83,12 +83,8 @@ class Tables:
 
     def insert(self, table: str, columns: Mapping[str, Iterable]) -> None:
         """Add rows to this queue's part of a table."""
-        sql = (
-            f"INSERT INTO {table} (queue, {', '.join(columns)}) "
-            f"VALUES (?{', ?' * len(columns)})"
-        )
         rows = zip(repeat(self._queue), *columns.values(), strict=False)
-        self._database.execute_many(sql, rows)
+        self._database.insert(table, ["queue", *columns], rows)
 
     # Named parts of state: the policy's, the desk's, or a labelling job's
 

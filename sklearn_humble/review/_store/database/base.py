@@ -77,6 +77,13 @@ class Database(ABC):
             with self._awaiting_reply():
                 self._connection.cursor().executemany(sql, chunk)
 
+    def insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence]) -> None:
+        """Add rows to a table, in their order."""
+        marks = ", ".join("?" * len(columns))
+        self.execute_many(
+            f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", rows
+        )
+
     def stream(self, sql: str, parameters: Sequence = ()) -> Iterator[list[tuple]]:
         """Yield a query's rows in chunks, so that memory does not grow with them."""
         cursor = self._streaming_cursor()

@@ -8,8 +8,9 @@ import math
 import re
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from threading import Event, Thread
 from typing import Any
 from urllib.parse import unquote
@@ -59,6 +60,14 @@ class PostgreSQL(Database):
     def lock_schema(self) -> None:
         self.execute("SELECT pg_advisory_xact_lock(?)", [_SCHEMA_LOCK])
         self._reply_seconds = _SCHEMA_CHANGE_SECONDS
+
+    def insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence]) -> None:
+        """Use COPY. With no prepared statement, an INSERT is planned anew for each row."""
+        sql, rows = f"COPY {table} ({', '.join(columns)}) FROM STDIN", iter(rows)
+        while chunk := list(islice(rows, base.ROWS_AT_ONCE)):
+            with self._awaiting_reply(), self._connection.cursor().copy(sql) as copy:
+                for row in chunk:
+                    copy.write_row(row)
 
     def _begin(self, write: bool) -> None:
         self._reply_seconds = self._seconds_left()
